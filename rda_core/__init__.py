@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from rda_core.adaptation import adapt as adapt
     from rda_core.bench.runner import benchmark as benchmark
     from rda_core.hookspecs import hookimpl as hookimpl
+    from rda_core.models.backbone import Backbone as Backbone
+    from rda_core.models.neural import NeuralBackbone as NeuralBackbone
     from rda_core.population.average import average_effect as average_effect
     from rda_core.population.invariance import invariant_columns as invariant_columns
     from rda_core.population.predictors import CRLR as CRLR
@@ -28,24 +30,22 @@ if TYPE_CHECKING:
     from rda_core.registry import backbone as backbone
     from rda_core.registry import backbones as backbones
     from rda_core.report.diagnose import diagnose as diagnose
-    from rda_core.storage import load as load
-    from rda_core.storage import save as save
+    from rda_core.storage.models import load as load
+    from rda_core.storage.models import save as save
     from rda_core.training.adversary import SecondStageAdversary as SecondStageAdversary
-    from rda_core.training.backbone import Backbone as Backbone
     from rda_core.training.hooks import TrainingHook as TrainingHook
     from rda_core.training.network import Network as Network
-    from rda_core.training.neural import NeuralBackbone as NeuralBackbone
 
 # Names load on first use, so that `rda --help` imports neither NumPy nor torch.
 _HOMES = {
     "AdaptedModel": "adaptation",
-    "Backbone": "training.backbone",
+    "Backbone": "models.backbone",
     "Capabilities": "protocols",
     "EffectModel": "protocols",
     "Encoder": "protocols",
     "Head": "protocols",
     "Network": "training.network",
-    "NeuralBackbone": "training.neural",
+    "NeuralBackbone": "models.neural",
     "RDAWarning": "protocols",
     "SecondStageAdversary": "training.adversary",
     "benchmark": "bench.runner",
@@ -62,8 +62,8 @@ _HOMES = {
     "backbones": "registry",
     "diagnose": "report.diagnose",
     "hookimpl": "hookspecs",
-    "load": "storage",
-    "save": "storage",
+    "load": "storage.models",
+    "save": "storage.models",
 }
 
 

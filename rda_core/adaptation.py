@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from rda_core import registry
+from rda_core.detection.survey import SAMPLE_ROWS, survey
 from rda_core.methods.base import Method, Situation
 from rda_core.methods.restore import Restore
+from rda_core.models.backbone import Backbone, as_seed
+from rda_core.models.fitted import FittedModel, is_dask
+from rda_core.models.foreign import ForeignModel
+from rda_core.models.wrapping import as_backbone
 from rda_core.protocols import Array
 from rda_core.report.measure import measure
 from rda_core.report.report import Report
-from rda_core.shift.fitted import FittedModel, is_dask
-from rda_core.shift.posterior import Posterior
-from rda_core.shift.survey import SAMPLE_ROWS, survey
+from rda_core.restoration.posterior import Posterior
 from rda_core.table.schema import Reading
-from rda_core.training.backbone import Backbone, as_seed
-from rda_core.training.foreign import ForeignModel
-from rda_core.training.wrapping import wrap
 
 
 class AdaptedModel(FittedModel):
@@ -85,6 +85,8 @@ def adapt(
     random_state: int | None = 0,
     trust: Iterable[Any] = (),
     distrust: Iterable[Any] = (),
+    control: Any = None,
+    outcome: Any = None,
 ) -> AdaptedModel:
     """Adapt a fitted model to the unlabelled rows that it now meets. `model` is never changed.
 
@@ -94,10 +96,11 @@ def adapt(
     method_class, seed = registry.installed().load("method", method), as_seed(random_state)
     count = None
     if is_dask(runtime_X):
-        from rda_core.shift.partitions import sample
+        from rda_core.models.partitions import sample
 
         runtime_X, count = sample(runtime_X, SAMPLE_ROWS, seed)
-    base = _as_backbone(model, source_X, runtime_X)
+    model = model.model if isinstance(model, AdaptedModel) else model
+    base = as_backbone(model, source_X, runtime_X, control, outcome)
     can_judge = not isinstance(base, ForeignModel) or base.has_source
     found = survey(
         base.schema_, base.posterior_, runtime_X, seed, trust, distrust, can_judge, count
@@ -105,17 +108,3 @@ def adapt(
     situation = Situation(base, found.posterior, found.rows, found.count, seed)
     chosen = method_class.learn(situation)
     return AdaptedModel(base, found.posterior, chosen, partial(measure, found, base, chosen))
-
-
-def _as_backbone(model: Any, source_X: Any, runtime_X: Any) -> Backbone:
-    if isinstance(model, AdaptedModel):
-        model = model.model
-    if isinstance(model, ForeignModel) and (source_X is not None or not model.has_source):
-        model = model.estimator_
-    if not isinstance(model, Backbone):
-        return wrap(model, source_X, runtime_X)
-    model.check_fitted()
-    # Refitting the original replaces its attributes, and so leaves this copy alone.
-    base = object.__new__(type(model))
-    base.__dict__.update(model.__dict__)
-    return base

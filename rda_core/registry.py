@@ -17,7 +17,7 @@ from rda_core import hookspecs
 from rda_core.protocols import warn
 
 if TYPE_CHECKING:
-    from rda_core.training.backbone import Backbone
+    from rda_core.models.backbone import Backbone
 
 # Each hook `rda_<kind>s` offers named things of one kind.
 KINDS = tuple(name[4:-1] for name in vars(hookspecs) if name.startswith("rda_"))

@@ -8,7 +8,17 @@ import pytest
 import rda_core as rda
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["table", "shift", "training", "methods", "population", "bench", "cli"]
+LAYERS = [
+    "table",
+    "profile",
+    "faults",
+    "restoration",
+    "detection",
+    "methods",
+    "population",
+    "bench",
+    "cli",
+]
 
 
 def imported_modules(path):

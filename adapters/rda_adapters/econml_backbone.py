@@ -9,10 +9,10 @@ import numpy as np
 
 from rda_adapters.econml import effects, standard_errors
 from rda_adapters.recognition import comes_from, is_a, require_fitted
+from rda_core.models.backbone import Backbone
+from rda_core.models.data import TrainingData
 from rda_core.progress import track
 from rda_core.protocols import Array, Capabilities
-from rda_core.training.backbone import Backbone
-from rda_core.training.data import TrainingData
 from rda_core.training.hooks import TrainingHook
 
 _WITH_STANDARD_ERRORS = (

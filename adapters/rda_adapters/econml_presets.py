@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
 from rda_adapters.econml_backbone import Learner, econml_capabilities
-from rda_core.training.data import TrainingData
+from rda_core.models.data import TrainingData
 
 
 class Preset(Learner):

@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 from rda_adapters.torch_network import Outcomes
-from rda_core.training.data import Shape
+from rda_core.models.data import Shape
+from rda_core.models.neural import NeuralBackbone
 from rda_core.training.network import Network
-from rda_core.training.neural import NeuralBackbone
 
 
 class Torch(NeuralBackbone):

@@ -1,6 +1,6 @@
 """Bayesian CEVAE (Jesson et al. 2020): CEVAE with Monte Carlo dropout in its generative model."""
 
-from rda_core.training.data import Shape
+from rda_core.models.data import Shape
 from rda_core.training.network import Network
 from rda_plugins.cevae import CEVAE, LatentConfounder
 from rda_plugins.dropout import MonteCarloDropout

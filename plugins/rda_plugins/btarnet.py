@@ -1,6 +1,6 @@
 """Bayesian TARNet (Jesson et al. 2020): TARNet with Monte Carlo dropout."""
 
-from rda_core.training.data import Shape
+from rda_core.models.data import Shape
 from rda_core.training.network import Network
 from rda_plugins.dropout import MonteCarloDropout
 from rda_plugins.tarnet import TARNet

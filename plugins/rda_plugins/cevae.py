@@ -4,10 +4,10 @@ causes the treatment and the outcome."""
 import torch
 from torch import Tensor, nn
 
-from rda_core.training.data import Shape
+from rda_core.models.data import Shape
+from rda_core.models.neural import NeuralBackbone
 from rda_core.training.layers import ArmHeads, mlp
 from rda_core.training.network import Batch, Network
-from rda_core.training.neural import NeuralBackbone
 from rda_plugins.variational import CovariateDecoder, divergence, draw, outcome_surprise
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from rda_core.models.data import Shape
 from rda_core.protocols import Encoder, Head
-from rda_core.training.data import Shape
 from rda_core.training.layers import unit_spread
 from rda_core.training.network import Batch, Network
 from rda_plugins.tarnet import TARNet

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from rda_core.models.data import Shape
 from rda_core.protocols import Encoder, Head
-from rda_core.training.data import Shape
 from rda_core.training.network import Batch, Network
 from rda_plugins.tarnet import TARNet
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rda_core.models.neural import NeuralBackbone
 from rda_core.protocols import Array
 from rda_core.training.network import Network, evaluate
-from rda_core.training.neural import NeuralBackbone
 
 
 class ThinnedNetworks(nn.Module):

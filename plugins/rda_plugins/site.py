@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rda_core.training.data import Shape
+from rda_core.models.data import Shape
 from rda_core.training.layers import unit_spread
 from rda_core.training.network import Batch, Network
 from rda_plugins.tarnet import TARNet

@@ -2,10 +2,10 @@
 
 from torch import nn
 
-from rda_core.training.data import Shape
+from rda_core.models.data import Shape
+from rda_core.models.neural import NeuralBackbone
 from rda_core.training.layers import ArmHeads, mlp
 from rda_core.training.network import Network
-from rda_core.training.neural import NeuralBackbone
 
 
 class TARNet(NeuralBackbone):

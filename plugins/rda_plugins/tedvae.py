@@ -3,10 +3,10 @@ those that confound, and those that cause only the outcome."""
 
 from torch import Tensor, nn
 
-from rda_core.training.data import Shape
+from rda_core.models.data import Shape
+from rda_core.models.neural import NeuralBackbone
 from rda_core.training.layers import ArmHeads
 from rda_core.training.network import Batch, Network
-from rda_core.training.neural import NeuralBackbone
 from rda_plugins.variational import CovariateDecoder, GaussianEncoder, divergence, draw
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rda_core.training.data import Shape
+from rda_core.models.data import Shape
 from rda_core.training.layers import mlp
 from rda_core.training.network import Batch
 

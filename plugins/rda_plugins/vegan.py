@@ -4,12 +4,12 @@ in every arm. Alone this is VEGAN-I; with `SecondStageAdversary` it is the full 
 import torch
 from torch import Tensor
 
+from rda_core.models.data import Shape
+from rda_core.models.neural import NeuralBackbone
 from rda_core.protocols import Encoder, Head
 from rda_core.training.adversary import Discriminator
-from rda_core.training.data import Shape
 from rda_core.training.layers import ArmHeads
 from rda_core.training.network import Batch, Network
-from rda_core.training.neural import NeuralBackbone
 from rda_plugins.variational import GaussianEncoder, draw
 
 

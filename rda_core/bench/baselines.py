@@ -12,10 +12,10 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, SimpleImputer
 
 from rda_core.bench.trial import Trial
+from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array, Capabilities
 from rda_core.table.schema import Schema
 from rda_core.training.adversary import SecondStageAdversary
-from rda_core.training.backbone import Backbone
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from rda_core.bench.failure import Failure, attempt
 from rda_core.bench.plan import PAPER_BACKBONES, offered
 from rda_core.bench.study import Study
 from rda_core.bench.trial import Trial
+from rda_core.models.backbone import Backbone
 from rda_core.progress import track
 from rda_core.table.frames import listing
-from rda_core.training.backbone import Backbone
 
 
 def labelled(given: Any, label: Callable[[Any], str]) -> dict[str, Any] | None:

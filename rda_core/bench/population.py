@@ -12,6 +12,7 @@ from rda_core.bench.scoring import ALPHA
 from rda_core.bench.selection import contexts
 from rda_core.bench.study import Study
 from rda_core.bench.trial import Standalone, Trial
+from rda_core.models.backbone import Backbone
 from rda_core.population import EFFECT_METHODS, SHIFT_METHODS, STABLE_METHODS
 from rda_core.population.average import average_effect
 from rda_core.population.invariance import invariant_columns
@@ -20,7 +21,6 @@ from rda_core.population.result import AverageEffect
 from rda_core.population.shift_weights import shift_weights
 from rda_core.population.stable import stable_weights
 from rda_core.protocols import Array, warn
-from rda_core.training.backbone import Backbone
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,9 @@ from rda_core.bench.plan import Cell, Grid, grids
 from rda_core.bench.scoring import METRICS, score
 from rda_core.bench.trial import Fit, Standalone, fit
 from rda_core.bench.workers import Workers, workers
+from rda_core.models.backbone import Backbone, as_seed
 from rda_core.progress import track
 from rda_core.protocols import warn
-from rda_core.training.backbone import Backbone, as_seed
 
 Folder = str | os.PathLike[str]
 # Cells that share one fit, each with its case.

@@ -9,9 +9,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from rda_core.bench.study import Study
-from rda_core.training.backbone import Backbone
+from rda_core.models.backbone import Backbone
+from rda_core.models.neural import NeuralBackbone
 from rda_core.training.hooks import TrainingHook
-from rda_core.training.neural import NeuralBackbone
 
 Result = TypeVar("Result")
 

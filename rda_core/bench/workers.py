@@ -50,7 +50,7 @@ class Workers:
 def workers(n_jobs: int, scheduler: str | None) -> Iterator[Workers]:
     with ExitStack() as stack:
         if scheduler is not None:
-            from rda_core.shift.partitions import connect
+            from rda_core.models.partitions import connect
 
             client = stack.enter_context(connect(scheduler))
             stack.enter_context(parallel_config(backend=_dask_backend(client)))

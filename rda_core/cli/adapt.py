@@ -45,8 +45,9 @@ def adapt(
     """
     from dataclasses import replace
 
-    from rda_core import adaptation, storage
+    from rda_core import adaptation
     from rda_core.cli.tables import check_output, find_columns
+    from rda_core.storage import models as storage
     from rda_core.table.io.runtime import RuntimeFile
 
     check_output(output, [model, runtime])

@@ -12,7 +12,7 @@ from rda_core.cli import options
 from rda_core.cli.output import say, show, show_json
 
 if TYPE_CHECKING:
-    from rda_core.training.backbone import Backbone
+    from rda_core.models.backbone import Backbone
 
 
 @click.command()
@@ -83,7 +83,7 @@ def fit(
         )
     model.fit(X, y, treatment=arms, control=control, sample_weight=weight)
 
-    from rda_core.storage import save
+    from rda_core.storage.models import save
 
     save(model, output, allow_pickle=allow_pickle)
     schema = model.schema_

@@ -61,7 +61,7 @@ def predict(
     """
     from rda_core.cli.scoring import Question, Scoring
     from rda_core.cli.tables import check_output
-    from rda_core.storage import load
+    from rda_core.storage.models import load
     from rda_core.table.io.writing import write_chunks, write_csv
 
     check_output(output, [model, runtime])

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from rda_core.cli.tables import find_columns
+from rda_core.models.fitted import FittedModel
 from rda_core.protocols import Array, warn
-from rda_core.shift.fitted import FittedModel
 from rda_core.table.frames import listing
 from rda_core.table.io.reading import TableFile
 from rda_core.table.io.runtime import RuntimeFile
@@ -93,7 +93,7 @@ class Scoring:
 
         results: Iterator[Answer] = map(self.question, frames())
         if scheduler is not None:
-            from rda_core.shift.partitions import map_in_order
+            from rda_core.models.partitions import map_in_order
 
             results = map_in_order(self.question, frames(), scheduler)
         unread: Counter[str] = Counter()

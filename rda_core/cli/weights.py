@@ -65,7 +65,7 @@ def weights(
     from rda_core.cli import tables
     from rda_core.population.shift_weights import shift_weights
     from rda_core.population.stable import stable_weights
-    from rda_core.shift.density_ratio import effective_sample_size
+    from rda_core.profile.density_ratio import effective_sample_size
 
     known = SHIFT_METHODS if runtime else STABLE_METHODS
     method = method or next(iter(known))

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from rda_core.methods.base import Method, Situation
+from rda_core.models.alignment import Alignment
+from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array, State
-from rda_core.shift.posterior import Posterior
+from rda_core.restoration.posterior import Posterior
 from rda_core.table.schema import Reading
 from rda_core.training.adversary import SecondStageAdversary
-from rda_core.training.alignment import Alignment
-from rda_core.training.backbone import Backbone
 
 
 @dataclass(frozen=True)

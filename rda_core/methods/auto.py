@@ -4,7 +4,7 @@ import numpy as np
 
 from rda_core.methods.base import Method, Situation
 from rda_core.methods.restore import Restore
-from rda_core.shift.averaging import effects_of
+from rda_core.restoration.averaging import effects_of
 
 # From this many doubtful rows, teaching a student is quicker than averaging over draws.
 _MANY_ROWS = 30_000

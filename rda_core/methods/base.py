@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from rda_core import registry
+from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array, State
-from rda_core.shift.posterior import Posterior
-from rda_core.training.backbone import Backbone
+from rda_core.restoration.posterior import Posterior
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 from rda_core.methods.base import Method, Situation
 from rda_core.methods.restore import Restore
 from rda_core.methods.student import Student
+from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array, State
-from rda_core.shift.posterior import Posterior
+from rda_core.restoration.posterior import Posterior
 from rda_core.state import from_state, to_state
-from rda_core.training.backbone import Backbone
 
 _MOST_ROWS, _MOST_CELLS = 120_000, 5_000_000
 _RESTORED_CELLS, _DRAWS_EACH = 450_000, 4

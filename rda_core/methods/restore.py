@@ -1,10 +1,10 @@
 """Average the unchanged model over the posterior of each clean row."""
 
 from rda_core.methods.base import Method
+from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array
-from rda_core.shift.averaging import average
-from rda_core.shift.posterior import Posterior
-from rda_core.training.backbone import Backbone
+from rda_core.restoration.averaging import average
+from rda_core.restoration.posterior import Posterior
 
 
 class Restore(Method):

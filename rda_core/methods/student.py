@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from rda_core.profile.marginals import NumberMarginal
+from rda_core.profile.mixtures import Message
 from rda_core.protocols import Array
-from rda_core.shift.averaging import effects_of
-from rda_core.shift.marginals import NumberMarginal
-from rda_core.shift.mixtures import Message
-from rda_core.shift.posterior import Posterior
+from rda_core.restoration.averaging import effects_of
+from rda_core.restoration.posterior import Posterior
 from rda_core.table.schema import Schema
 from rda_core.training.devices import present_device, seeded
 from rda_core.training.layers import mlp

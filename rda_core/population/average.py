@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rda_core.detection.survey import Survey
+from rda_core.models.backbone import as_seed
 from rda_core.population import EFFECT_METHODS, Weighter, resolve
 from rda_core.population.result import AverageEffect
 from rda_core.population.study import Estimate, Study
@@ -18,14 +20,12 @@ from rda_core.population.uncertainty import (
     variance_parts,
 )
 from rda_core.population.weighting import LEAST_EFFECTIVE_ROWS, weigh
+from rda_core.profile.density_ratio import effective_sample_size
 from rda_core.progress import track
 from rda_core.protocols import Array, warn
-from rda_core.shift.density_ratio import effective_sample_size
-from rda_core.shift.survey import Survey
 from rda_core.table.frames import listing
 from rda_core.table.labels import Labels
 from rda_core.threads import single_threaded
-from rda_core.training.backbone import as_seed
 
 
 def average_effect(

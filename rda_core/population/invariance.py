@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from rda_core.models.backbone import as_seed
 from rda_core.population.linear import (
     Linear,
     deviance,
@@ -24,7 +25,6 @@ from rda_core.table.cells import GAP_WORDS, spelling
 from rda_core.table.frames import as_frame, header, listing, match_names
 from rda_core.table.labels import Arms, Labels, check_indexes, read_numbers, read_vector
 from rda_core.threads import single_threaded
-from rda_core.training.backbone import as_seed
 
 _MOST_CANDIDATES = 14
 _MOST_ENVIRONMENTS = 1_000

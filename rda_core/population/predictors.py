@@ -10,16 +10,16 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
+from rda_core.detection.units import check_units
+from rda_core.models.backbone import as_seed
 from rda_core.population.global_balancing import EVENNESS, balance_globally, regulariser
 from rda_core.population.tables import Covariates
 from rda_core.population.weighting import Solution
 from rda_core.protocols import Array, warn
-from rda_core.shift.averaging import average
-from rda_core.shift.units import check_units
+from rda_core.restoration.averaging import average
 from rda_core.table.labels import Arms, Labels, check_indexes, read_vector
 from rda_core.table.limits import MAX_ARMS
 from rda_core.threads import single_threaded
-from rda_core.training.backbone import as_seed
 
 _ALTERNATIONS = 2
 # More would let the weights drop the rows that are hard to classify.

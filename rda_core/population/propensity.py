@@ -14,8 +14,8 @@ from rda_core.population.crossfit import CrossFit
 from rda_core.population.linear import deviance
 from rda_core.population.study import Estimate, Study
 from rda_core.population.weighting import Solution, capped
+from rda_core.profile.density_ratio import effective_sample_size
 from rda_core.protocols import Array
-from rda_core.shift.density_ratio import effective_sample_size
 
 # From features and a mask of one class: each row's log-odds, and the solver's failure, if any.
 Classifier = Callable[[Array, Array], tuple[Array, str | None]]

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from rda_core.models.backbone import as_seed
 from rda_core.population import LEAST_SHARE, STABLE_METHODS, Weighter, resolve
 from rda_core.population.tables import Covariates
 from rda_core.population.weighting import check_share, tempered, weigh
 from rda_core.protocols import Array, warn
 from rda_core.threads import single_threaded
-from rda_core.training.backbone import as_seed
 
 _SHUFFLED_ROWS = 4_000
 

@@ -6,15 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from rda_core.detection.survey import Survey, survey
+from rda_core.models.data import complete
 from rda_core.population.linear import spread
+from rda_core.profile.source import Source
 from rda_core.protocols import Array
-from rda_core.shift.posterior import Posterior
-from rda_core.shift.profile import Profile
-from rda_core.shift.screening import blank_training_codes
-from rda_core.shift.survey import Survey, survey
+from rda_core.restoration.posterior import Posterior
 from rda_core.table.labels import Labels
 from rda_core.table.schema import Schema
-from rda_core.training.data import complete
 
 _MOST_DRAWS = 16
 _DRAWN_ROWS = 20_000
@@ -26,19 +25,24 @@ _LEAST_SPREAD = 0.1
 class Covariates:
     """The training table's coded rows, gaps included."""
 
-    schema: Schema
-    rows: Array
+    source: Source
     seed: int
 
     @classmethod
     def read(cls, X: Any, seed: int) -> Self:
-        schema = Schema.learn(X)
-        return cls(*blank_training_codes(schema, schema.encode(X)), seed)
+        return cls(Source.read(X), seed)
+
+    @property
+    def schema(self) -> Schema:
+        return self.source.schema
+
+    @property
+    def rows(self) -> Array:
+        return self.source.rows
 
     @cached_property
     def posterior(self) -> Posterior:
-        profile = Profile.learn(self.schema.columns, self.rows)
-        return Posterior.of(profile, self.seed)
+        return Posterior.of(self.source.profile, self.seed)
 
     @cached_property
     def owners(self) -> Array:

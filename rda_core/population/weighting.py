@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from rda_core.population import Weighter
+from rda_core.profile.density_ratio import effective_sample_size
 from rda_core.protocols import Array
-from rda_core.shift.density_ratio import effective_sample_size
 
 LEAST_EFFECTIVE_ROWS = 30
 _LEAST_CAP = 5

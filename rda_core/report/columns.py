@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from rda_core.detection.survey import Survey
+from rda_core.detection.units import describe_ratio, unit_ratio
+from rda_core.profile.marginals import NumberMarginal
 from rda_core.protocols import Array
 from rda_core.report.report import ColumnFinding
-from rda_core.shift.marginals import NumberMarginal
-from rda_core.shift.support import column_shift
-from rda_core.shift.survey import Survey
-from rda_core.shift.units import describe_ratio, unit_ratio
+from rda_core.report.support import column_shift
 
 _LISTED = 5
 _LARGE_SHIFT = 0.2

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from rda_core.detection.survey import Survey
 from rda_core.methods.base import Method
+from rda_core.models.backbone import Backbone
+from rda_core.profile.distances import mmd
 from rda_core.protocols import Array
 from rda_core.report.report import Adaptation, Bound
-from rda_core.shift.averaging import effects_of, over_draws
-from rda_core.shift.distances import mmd
-from rda_core.shift.survey import Survey
-from rda_core.training.backbone import Backbone
+from rda_core.restoration.averaging import effects_of, over_draws
 
 _ROWS = 500
 _COST_CELLS = 20_000

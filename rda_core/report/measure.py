@@ -2,17 +2,17 @@
 
 import numpy as np
 
+from rda_core.detection.survey import SAMPLE_ROWS, Survey
 from rda_core.methods.base import Method
+from rda_core.models.backbone import Backbone
+from rda_core.models.summary import Propensity
+from rda_core.profile.density_ratio import contrast, effective_sample_size
 from rda_core.protocols import Array
 from rda_core.report.columns import column_findings
 from rda_core.report.costs import assess
 from rda_core.report.report import Report
-from rda_core.shift.density_ratio import contrast, effective_sample_size
-from rda_core.shift.support import is_improbable, is_outside_range
-from rda_core.shift.survey import SAMPLE_ROWS, Survey
+from rda_core.report.support import is_improbable, is_outside_range
 from rda_core.threads import single_threaded
-from rda_core.training.backbone import Backbone
-from rda_core.training.summary import Propensity
 
 _ROWS = 2_000
 # A row overlaps if each arm's chance is at least this share of the arm's overall share.

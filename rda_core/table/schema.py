@@ -7,7 +7,7 @@ zero for a missing cell.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -25,11 +25,16 @@ _FEATURE_BOUND = 1e4
 
 @dataclass(frozen=True)
 class Reading:
-    """A table's coded rows, with what the reading had to treat as missing."""
+    """A table's coded rows, with what the reading had to treat as missing.
+
+    `places` has the position in `frame`, the table as it came, of each training name that it holds.
+    """
 
     rows: Array
     absent: tuple[str, ...]
     unseen: dict[str, Counter[str]]
+    frame: pd.DataFrame = field(default_factory=pd.DataFrame)
+    places: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,7 @@ class Schema:
                 np.copyto(rows[:, target], codes, where=~np.isnan(codes))
                 if unread:
                     unseen[column.name] = unread
-        return Reading(rows, tuple(absent), unseen)
+        return Reading(rows, tuple(absent), unseen, frame, positions)
 
     def sources(self, offered: Sequence[str]) -> dict[str, Column]:
         """The names in a header that `read` would use, each with the column that it feeds."""

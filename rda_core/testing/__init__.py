@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rda_core import registry
+from rda_core.models.backbone import Backbone
 from rda_core.progress import track
 from rda_core.table.frames import listing
 from rda_core.testing.adapter_checks import ADAPTER_CHECKS, ForeignSubject
 from rda_core.testing.backbone_checks import BACKBONE_CHECKS, Subject
-from rda_core.training.backbone import Backbone
 
 __all__ = ["check_adapter", "check_backbone"]
 

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from rda_core.adaptation import adapt
-from rda_core.storage import load, save
+from rda_core.models.backbone import Backbone
+from rda_core.models.wrapping import wrap
+from rda_core.storage.models import load, save
 from rda_core.table.frames import as_frame
 from rda_core.testing.problem import with_gaps
 from rda_core.testing.shared_checks import (
@@ -20,8 +22,6 @@ from rda_core.testing.shared_checks import (
     require,
     require_same,
 )
-from rda_core.training.backbone import Backbone
-from rda_core.training.wrapping import wrap
 
 
 @dataclass(frozen=True)

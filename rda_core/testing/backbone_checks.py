@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from sklearn.base import clone
 
+from rda_core.models.backbone import Backbone
 from rda_core.testing.problem import Problem, with_gaps
 from rda_core.testing.shared_checks import (
     SHARED_CHECKS,
@@ -20,7 +21,6 @@ from rda_core.testing.shared_checks import (
     require_same,
 )
 from rda_core.testing.state_checks import no_rows_in_state, state_round_trip
-from rda_core.training.backbone import Backbone
 from rda_core.training.hooks import TrainingHook
 from rda_core.training.network import Batch
 

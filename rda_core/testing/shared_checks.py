@@ -10,9 +10,9 @@ import pandas as pd
 import torch
 
 from rda_core.adaptation import adapt
+from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array
 from rda_core.testing.problem import with_gaps
-from rda_core.training.backbone import Backbone
 
 
 class Fitted(Protocol):

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from sklearn.base import clone
 
-from rda_core import container
 from rda_core.protocols import Array
+from rda_core.storage import container
 from rda_core.testing.problem import NUMBERS
 from rda_core.testing.shared_checks import Fitted, effects, require, require_same
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array, Encoder
 from rda_core.table.schema import Reading
-from rda_core.training.backbone import Backbone
 from rda_core.training.hooks import TrainingHook
 from rda_core.training.layers import mlp, unit_spread
 from rda_core.training.network import Batch

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import torch
 
+    from rda_core.models.backbone import Backbone
     from rda_core.protocols import Encoder
-    from rda_core.training.backbone import Backbone
     from rda_core.training.network import Batch
 
 

@@ -12,7 +12,7 @@ from torch import nn
 
 import rda_core as rda
 from quick_backbones import NEURAL, quick
-from rda_core.shift.distances import mmd as sample_mmd
+from rda_core.profile.distances import mmd as sample_mmd
 from rda_core.testing.problem import Problem
 from rda_core.training.network import Network
 from rda_plugins import cfr, site, variational

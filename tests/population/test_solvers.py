@@ -10,7 +10,7 @@ from scipy.optimize import check_grad, minimize
 from rda_core.population.balancing import EntropyBalancing, approximate_balance, onto_simplex
 from rda_core.population.global_balancing import regulariser
 from rda_core.population.weighting import Solution, capped, tempered
-from rda_core.shift.density_ratio import effective_sample_size
+from rda_core.profile.density_ratio import effective_sample_size
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 logs = arrays(float, st.integers(1, 60), elements=st.floats(-30, 30))

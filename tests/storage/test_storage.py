@@ -14,8 +14,8 @@ from safetensors.numpy import load_file
 import rda_core as rda
 from clinic import effect, patients, spoil, study
 from quick_backbones import quick
-from rda_core import container
 from rda_core.methods.restore import Restore
+from rda_core.storage import container
 
 FIXTURES = Path(__file__).parent / "fixtures"
 X, Y, TREATMENT = study(300, 0)

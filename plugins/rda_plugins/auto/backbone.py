@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
+from rda_core.models.backbone import Backbone
+from rda_core.models.data import TrainingData
 from rda_core.protocols import Array, Capabilities, State
 from rda_core.state import from_state, to_state
 from rda_core.threads import single_threaded
-from rda_core.training.backbone import Backbone
-from rda_core.training.data import TrainingData
 from rda_core.training.hooks import TrainingHook
 from rda_plugins.auto.sample import Sample
 from rda_plugins.auto.stacking import Stack, pieces

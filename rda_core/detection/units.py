@@ -1,0 +1,63 @@
+"""Noticing a whole column that arrives in another unit."""
+
+import numpy as np
+
+from rda_core.faults.corruption import CODES
+from rda_core.profile.marginals import NumberMarginal
+from rda_core.protocols import Array
+from rda_core.restoration.posterior import Posterior
+from rda_core.table.schema import Schema
+
+# No population differs from another by this factor.
+_IMPOSSIBLE_RATIO = 40
+_LEAST_VALUES = 5
+_SAMPLE_ROWS = 2_000
+
+
+def check_units(schema: Schema, posterior: Posterior, rows: Array) -> None:
+    """Refuse a column that has been rescaled beyond doubt: no answer from it would be right."""
+    if len(rows) < _LEAST_VALUES:
+        return
+    sample = rows[:: -(-len(rows) // _SAMPLE_ROWS)]
+    for at, marginal in enumerate(posterior.profile.marginals):
+        corruption = posterior.corruption
+        is_settled = at in corruption.trusted or corruption.faults[at]
+        if isinstance(marginal, NumberMarginal) and not is_settled:
+            ratio = unit_ratio(marginal, sample[:, at])
+            if ratio and max(ratio, 1 / ratio) > _IMPOSSIBLE_RATIO:
+                name = schema.columns[at].name
+                raise ValueError(
+                    f"column {name!r} is {describe_ratio(ratio)} its training scale, which is "
+                    "likely a change of unit; convert it to the training unit, or drop the column"
+                )
+
+
+def unit_ratio(marginal: NumberMarginal, cells: Array) -> float | None:
+    """The factor between a column and its training self, if one factor explains it."""
+    trained = np.abs(marginal.mean * marginal.scale + marginal.center)
+    nonzero = trained > 1e-6 * marginal.scale
+    cells = cells[np.isfinite(cells) & ~np.isin(cells, CODES[np.abs(CODES) >= 999])]
+    sizes = np.sort(np.abs(cells[cells != 0]))
+    if len(sizes) < _LEAST_VALUES or not nonzero.any():
+        return None
+    order = np.argsort(trained[nonzero])
+    mass = np.cumsum(marginal.mass[nonzero][order])
+    low, middle, high = trained[nonzero][order][np.searchsorted(mass / mass[-1], (0.2, 0.5, 0.8))]
+    ratio = float(sizes[len(sizes) // 2] / middle)
+    # Nearly every value must have moved, and together.
+    if ratio > 1.5:
+        has_moved = sizes[len(sizes) // 10] > max(high, low * ratio / 10)
+    else:
+        has_moved = ratio < 1 / 1.5 and sizes[-1 - len(sizes) // 10] < min(low, high * ratio * 10)
+    if not has_moved or len(np.unique(sizes[~np.isin(sizes, CODES)])) < 2:
+        return None
+    # A change of unit scales the spread too; an offset or a narrow subgroup does not.
+    spread = float(np.std(cells)) / marginal.scale
+    return ratio if abs(np.log(spread / ratio)) < 0.5 * abs(np.log(ratio)) else None
+
+
+def describe_ratio(ratio: float) -> str:
+    factor = max(ratio, 1 / ratio)
+    power = 10.0 ** round(np.log10(factor))
+    rounded = power if abs(np.log(factor / power)) < 0.3 else float(f"{factor:.2g}")
+    return f"about {rounded:,g} times" if ratio > 1 else f"about 1/{rounded:,g} of"

@@ -1,0 +1,1 @@
+"""The ways in which values go wrong."""

@@ -1,0 +1,86 @@
+"""What a backbone learns from: complete rows, arms and a scaled outcome."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rda_core.profile.gaussian import Profile
+from rda_core.protocols import Array
+from rda_core.restoration.posterior import Posterior
+from rda_core.table.column import Column
+from rda_core.table.labels import Labels
+from rda_core.table.schema import Schema
+
+COMPLETIONS = 4
+_ROWS_FOR_OWN_PROFILE = 100
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that is needed to build a network before its weights are known."""
+
+    features: int
+    arms: int
+    is_binary: bool
+    # Which features are flags (at -0.5 or 0.5) or category indicators (0 or 1).
+    is_discrete: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """`arm` counts from the control at 0. `outcome` is 0/1 or standardised; `weight` has mean 1.
+
+    `completions` holds the coded rows once, or several times with their gaps filled by different
+    draws. A backbone should average over them; `features` is the first, as a model input.
+    """
+
+    schema: Schema
+    completions: tuple[Array, ...]
+    arm: Array
+    outcome: Array
+    weight: Array
+    shape: Shape
+    seed: int
+
+    @property
+    def features(self) -> Array:
+        return self.all_features[0]
+
+    @cached_property
+    def all_features(self) -> list[Array]:
+        return [self.schema.features(rows) for rows in self.completions]
+
+
+def shape_of(schema: Schema, arms: int, is_binary: bool) -> Shape:
+    is_discrete = [
+        column.is_discrete
+        for column, span in zip(schema.columns, schema.spans, strict=True)
+        for _ in range(span.start, span.stop)
+    ]
+    return Shape(schema.width, arms, is_binary, tuple(is_discrete))
+
+
+def complete(schema: Schema, rows: Array, labels: Labels, seed: int) -> tuple[Array, ...]:
+    """Draw the missing cells given the rest of the row, its arm and its outcome.
+
+    Leaving the labels out would weaken every relation between a gappy column and the outcome.
+    """
+    if not np.isnan(rows).any():
+        return (rows,)
+    rng, counts = np.random.default_rng(seed), np.bincount(labels.arm)
+    completions = np.repeat(rows[None], COMPLETIONS, axis=0)
+    # An arm with enough rows has its own profile, since the outcome's relations differ by arm.
+    is_alone = (counts >= _ROWS_FOR_OWN_PROFILE)[labels.arm]
+    groups = [(labels.arm == arm,) * 2 for arm in np.unique(labels.arm[is_alone])]
+    outcome = Column("outcome", "number")
+    columns = [*schema.columns, outcome, Column("arm", "category", labels.arms.labels)]
+    joined = np.column_stack([rows, labels.outcome, labels.arm])
+    for learned, filled in [*groups, (np.ones(len(rows), dtype=bool), ~is_alone)]:
+        if np.isnan(rows[filled]).any():
+            # A column that this arm never shows can only come from the other arms.
+            is_blind = np.isnan(rows[learned]).all(0).any()
+            profile = Profile.learn(columns, joined if is_blind else joined[learned])
+            posterior = Posterior.of(profile, seed)
+            completions[:, filled] = posterior.draw_each(joined[filled], rng, COMPLETIONS)[..., :-2]
+    return tuple(completions)

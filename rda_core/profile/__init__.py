@@ -1,0 +1,1 @@
+"""What true rows look like."""

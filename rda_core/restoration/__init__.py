@@ -1,0 +1,1 @@
+"""The posterior of a clean row, and averaging over it."""

@@ -1,5 +1,0 @@
-"""Learning from unlabelled runtime rows which values are false, and how."""
-
-from rda_core.shift.detection.rounds import detect
-
-__all__ = ["detect"]

@@ -1,0 +1,159 @@
+"""Saving and loading fitted and adapted models."""
+
+import os
+import pickle
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from rda_core import registry
+from rda_core.adaptation import AdaptedModel
+from rda_core.faults.corruption import Corruption
+from rda_core.models.backbone import Backbone
+from rda_core.models.foreign import ForeignModel
+from rda_core.models.summary import TrainingSummary
+from rda_core.protocols import State
+from rda_core.report.report import Report
+from rda_core.restoration.posterior import Posterior
+from rda_core.state import from_state, to_state
+from rda_core.storage import container
+from rda_core.table.labels import Arms
+from rda_core.table.schema import Schema
+
+_PLAIN = ("is_binary_", "outcome_center_", "outcome_scale_", "history_")
+_RECORDS: dict[str, Any] = {
+    "schema_": Schema,
+    "arms_": Arms,
+    "posterior_": Posterior,
+    "summary_": TrainingSummary | None,
+}
+_PROBE_ROWS = 8
+_LEAST_ROWS = 10
+
+
+def save(
+    model: Backbone | AdaptedModel, path: str | os.PathLike[str], *, allow_pickle: bool = False
+) -> None:
+    """Write a fitted or adapted model to one file, atomically.
+
+    A foreign estimator inside it cannot be stored safely. It is left out, to be supplied again at
+    `load`, unless `allow_pickle` is set.
+    """
+    if not isinstance(model, Backbone | AdaptedModel):
+        raise TypeError(f"expected a fitted backbone or adapted model, got {type(model).__name__}")
+    model.check_fitted()
+    state: State = {"adaptation": None}
+    if isinstance(model, AdaptedModel):
+        state["adaptation"] = {
+            "corruption": to_state(model.posterior_.corruption),
+            "seed": model.posterior_.seed,
+            "method": _registered_name("method", model.method),
+            "state": model.method.export_state(),
+            "report": to_state(model.report),
+        }
+        model = model.model
+    container.write(state | {"backbone": _export(model, allow_pickle)}, path)
+
+
+def load(
+    path: str | os.PathLike[str], *, estimator: Any = None, allow_pickle: bool = False
+) -> Backbone | AdaptedModel:
+    """Read a saved model. No code from the file runs, unless `allow_pickle` is set.
+
+    `estimator` supplies the fitted foreign estimator that the file was saved without.
+    """
+    state = container.read(path)
+    model = _import(state["backbone"], path, estimator, allow_pickle)
+    if (adaptation := state["adaptation"]) is None:
+        return model
+    corruption = from_state(Corruption, adaptation["corruption"])
+    posterior = Posterior(model.posterior_.profile, corruption, adaptation["seed"])
+    method = _plugin("method", adaptation["method"], path).import_state(model, adaptation["state"])
+    return AdaptedModel(model, posterior, method, from_state(Report, adaptation["report"]))
+
+
+def _export(model: Backbone, allow_pickle: bool) -> State:
+    is_exportable = model.capabilities.exportable
+    # Parameters that were set after the fit do not describe what was learned.
+    params = model.get_params(deep=False) | model.fitted_params_ | {"device": model.device}
+    if model.posterior_.profile.count < _LEAST_ROWS:
+        raise ValueError(
+            f"cannot save a profile of {model.posterior_.profile.count} rows, which would reveal "
+            f"them; it takes {_LEAST_ROWS}, so for a foreign model pass source_X= to adapt"
+        )
+    state: State = {
+        "name": None if isinstance(model, ForeignModel) else _registered_name("backbone", model),
+        "params": {k: v for k, v in params.items() if is_exportable or _is_plain(v)},
+        "fitted": {name: to_state(getattr(model, name)) for name in (*_PLAIN, *_RECORDS)},
+        "alignment": model.alignment_.export_state() if model.alignment_ else None,
+    }
+    if is_exportable:
+        return state | {"state": model.export_state()}
+    # Synthetic rows and their answers let `load` tell whether it was given the right estimator.
+    probe = model.posterior_.profile.sample(_PROBE_ROWS, np.random.default_rng(0))
+    state["probe"] = {"rows": probe, "responses": model.clean_responses(probe)}
+    if allow_pickle:
+        state["pickle"] = np.frombuffer(cloudpickle.dumps(model.estimator_), dtype=np.uint8)
+    return state
+
+
+def _import(state: State, path: Any, estimator: Any, allow_pickle: bool) -> Backbone:
+    factory = ForeignModel if state["name"] is None else _plugin("backbone", state["name"], path)
+    model: Backbone = factory(**state["params"])
+    model.__dict__.update({name: state["fitted"][name] for name in _PLAIN}, alignment_=None)
+    model.fitted_params_ = state["params"]
+    for name, kind in _RECORDS.items():
+        setattr(model, name, from_state(kind, state["fitted"][name]))
+    if "state" in state:
+        model.import_state(state["state"])
+    else:
+        model.estimator_ = _foreign_part(state, path, estimator, allow_pickle)
+        expected = state["probe"]["responses"]
+        found = model.clean_responses(state["probe"]["rows"])
+        if not np.allclose(found, expected, rtol=0, atol=1e-3 * np.abs(expected).max() + 1e-12):
+            raise ValueError(f"this estimator gives other effects than the one saved in {path}")
+    if state["alignment"] is not None:
+        from rda_core.models.alignment import Alignment
+
+        model.alignment_ = Alignment.import_state(model, state["alignment"])
+    return model
+
+
+def _foreign_part(state: State, path: Any, estimator: Any, allow_pickle: bool) -> Any:
+    if estimator is not None:
+        return estimator.estimator_ if isinstance(estimator, Backbone) else estimator
+    if "pickle" not in state:
+        raise ValueError(
+            f"{path} was saved without its foreign estimator; pass the fitted one as estimator="
+        )
+    if not allow_pickle:
+        raise ValueError(
+            f"{path} holds a pickled estimator, which can run code; pass the fitted one as "
+            "estimator=, or allow_pickle=True if you trust the file"
+        )
+    return pickle.loads(state["pickle"].tobytes())
+
+
+def _registered_name(kind: str, thing: Any) -> str:
+    name = registry.installed().name_of(kind, type(thing)) or getattr(thing, "_registered_as", "")
+    if not name:
+        raise ValueError(
+            f"cannot save a {type(thing).__name__}: no plugin registers it, so it would not load"
+        )
+    return name
+
+
+def _plugin(kind: str, name: str, path: Any) -> Any:
+    try:
+        return registry.installed().load(kind, name)
+    except (ValueError, ImportError) as error:
+        raise ValueError(
+            f"{path} needs the plugin that provides {kind} {name!r}: {error}"
+        ) from None
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_plain(item) for key, item in value.items())
+    return value is None or isinstance(value, bool | int | float | str)
