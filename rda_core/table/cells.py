@@ -1,9 +1,9 @@
-"""What one typed cell means: a gap, a number, a date or a level."""
+"""What one typed cell means: a gap, a number or a level."""
 
-import datetime
 import math
 import numbers
 import re
+import string
 import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
@@ -16,38 +16,53 @@ from rda_core.protocols import Array
 Level = bool | int | float | str
 
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+# Stata's and SAS's kinds of missing value.
+_LETTERED_GAPS = {f".{letter}" for letter in string.ascii_lowercase + "_"}
 GAP_WORDS = frozenset(
-    {"", "na", "n/a", "nan", "null", "<na>", "nat", "\\n", "?", "."} | _SPREADSHEET_ERRORS
+    {"", "na", "n/a", "nan", "null", "<na>", "nat", "\\n", "?", "."}
+    | _SPREADSHEET_ERRORS
+    | _LETTERED_GAPS
 )
 # Gaps among numbers, but possible levels among words.
-NUMBER_GAP_WORDS = GAP_WORDS | {"none", "-", "--", "missing", "unknown"}
+NUMBER_GAP_WORDS = (
+    GAP_WORDS
+    | {"none", "-", "--", "missing", "unknown"}
+    | {"refused", "don't know", "no answer", "not applicable"}
+)
+# As a label or an outcome, "none" is an answer: no children, no relapse.
+NO_ANSWER_WORDS = NUMBER_GAP_WORDS - {"none"}
 TRUTH_WORDS = {"yes": 1, "y": 1, "t": 1, "1": 1, "no": 0, "n": 0, "f": 0, "0": 0}
 
 POINT_NUMBER = r"[+-]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?(e[+-]?\d+)?"
 COMMA_NUMBER = r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?(e[+-]?\d+)?"
 
 _POINT, _COMMA = re.compile(POINT_NUMBER), re.compile(COMMA_NUMBER)
+_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _DECORATION = re.compile(r"[\s\0'$\u20ac\u00a3\u00a5]")
-# What exports leave around a word: padding, colour codes, zero-width marks and a full stop.
-_LITTER = re.compile(r"[\0\u200b\ufeff]|\x1b\[[\d;]*m|(?<=[^\W\d_]{2})\.\s*$")
+# What exports leave in a word: NULs, zero-width marks and colour codes.
+_HIDDEN = re.compile(r"[\0\u200b\ufeff]|\x1b\[[\d;]*m")
+_FULL_STOP = re.compile(r"(?<=[^\W\d_]{2})\.$")
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"(\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[-/. ]*{_MONTH}[-/, ]*\d{{2,4}}"
-    rf"|{_MONTH} \d{{1,2}},? \d{{4}})([t ,].*)?"
-)
+_RESPELLED_NUMBER = re.compile(r"[+-]?(\d+\.\d*(e[+-]?\d+)?|\d+e[+-]\d+|\d{1,15})")
+# The smallest IBM float, which is what some readers make of a zero in a SAS transport file.
+_SAS_ZERO = (5.39e-79, 5.4e-79)
+
+
+def visible(cell: Any) -> str:
+    """The cell as a reader sees it: without padding, hidden marks or typographic variants."""
+    text = cell.decode() if isinstance(cell, bytes) else str(cell)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    return " ".join(_HIDDEN.sub("", text).split())
 
 
 def spelling(cell: Any) -> str:
     """One spelling for all the ways to type a value: `1`, `"1.0"` and `True` agree."""
-    text = cell.decode() if isinstance(cell, bytes) else str(cell)
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
-    text = " ".join(_LITTER.sub("", text).split()).casefold()
+    text = _FULL_STOP.sub("", visible(cell)).casefold()
     text = {"true": "1", "false": "0"}.get(text, text)
-    if not re.fullmatch(r"[+-]?\d+\.\d*|[+-]?\d{1,15}", text):
+    if not _RESPELLED_NUMBER.fullmatch(text):
         return text
-    number = float(text)
+    number = float(as_level(float(text)))
     return str(int(number)) if number.is_integer() else repr(number)
 
 
@@ -55,11 +70,15 @@ def as_level(cell: Any) -> Level:
     """The cell as a plain value that JSON can hold."""
     if isinstance(cell, np.generic):
         cell = cell.item()
+    if isinstance(cell, float) and _SAS_ZERO[0] < cell < _SAS_ZERO[1]:
+        return 0.0
     return cell if isinstance(cell, bool | int | float) else str(cell).strip()
 
 
-def is_date(cell: Any) -> bool:
-    return isinstance(cell, datetime.date | np.datetime64) or bool(_DATE.fullmatch(spelling(cell)))
+def with_true_zeros(values: Array) -> Array:
+    """The numbers with SAS's 5.4e-79 as 0."""
+    is_zero = (values > _SAS_ZERO[0]) & (values < _SAS_ZERO[1])
+    return np.where(is_zero, 0.0, values) if is_zero.any() else values
 
 
 def parse_numbers(cells: Sequence[Any], name: str, typical: float | None = None) -> Array:
@@ -75,10 +94,10 @@ def parse_numbers(cells: Sequence[Any], name: str, typical: float | None = None)
         else:
             texts[position] = _bare(cell)
     has_comma = any("," in text for text in texts.values())
-    comma = has_comma and uses_decimal_comma(list(texts.values()), name, typical)
+    comma = has_comma and _uses_decimal_comma(list(texts.values()), name, typical)
     for position, text in texts.items():
         values[position] = _number(text, comma)
-    return values
+    return with_true_zeros(values)
 
 
 def _bare(cell: Any) -> str:
@@ -103,6 +122,10 @@ def _number(text: str, decimal_comma: bool) -> float:
         return math.nan
 
 
+def starts_like_number(text: str) -> bool:
+    return bool(re.match(r"\W{0,3}\d", text.strip()))
+
+
 def are_mostly_numbers(cells: Sequence[Any]) -> bool:
     """Whether nine in ten of the cells that are no gaps read as numbers, with either mark."""
     known = [_bare(cell) for cell in cells if spelling(cell) not in NUMBER_GAP_WORDS]
@@ -117,20 +140,33 @@ def shows_decimal_comma(cells: Sequence[Any]) -> bool | None:
     return sum(votes) > 0 if any(votes) else None
 
 
-def uses_decimal_comma(cells: Sequence[Any], name: str, typical: float | None) -> bool:
-    """As `shows_decimal_comma`, then by the `typical` magnitude; an open case is an error."""
-    texts = [_bare(cell).removesuffix("%") for cell in cells]
-    shown = shows_decimal_comma(texts)
-    either = [text for text in texts if "," in text and _POINT.fullmatch(text)]
-    if shown is not None or not either:
-        return bool(shown)
-    if typical:
-        as_thousands = float(np.median([abs(_number(text, False)) for text in either]))
-        return as_thousands / typical > math.sqrt(1000)
-    # Beside whole numbers, many cells with exactly three digits after the comma are thousands.
-    if len(set(either)) >= 5 and any(text.lstrip("+-").isdigit() for text in texts):
+def marks_thousands(
+    cells: Sequence[Any], mark: str, typical: float | None, least: int = 5
+) -> bool | None:
+    """Whether `mark` groups thousands, in a column whose cells such as `1,250` could be either.
+
+    The `typical` magnitude decides, or else whole numbers beside at `least` so many of them.
+    None if neither does.
+    """
+    texts = [_bare(cell).removesuffix("%").lstrip("+-") for cell in cells]
+    either = {text for text in texts if mark in text and _EITHER.fullmatch(text)}
+    if not either:
         return False
+    if typical:
+        as_thousands = float(np.median([_number(text, mark == ".") for text in either]))
+        return as_thousands / typical < math.sqrt(1000)
+    # Decimals of a fixed length leave no whole number, and trimmed ones vary in length.
+    is_beside_whole = any(text.isdigit() and text.strip("0") for text in texts)
+    return True if len(either) >= least and is_beside_whole else None
+
+
+def _uses_decimal_comma(texts: Sequence[str], name: str, typical: float | None) -> bool:
+    if (shown := shows_decimal_comma(texts)) is not None:
+        return shown
+    if (is_grouped := marks_thousands(texts, ",", typical)) is not None:
+        return not is_grouped
+    example = next(text for text in texts if "," in text and not math.isnan(_number(text, True)))
     raise ValueError(
-        f"column {name!r} holds {either[0]!r}, where the comma may mark decimals or thousands; "
+        f"column {name!r} holds {example!r}, where the comma may mark decimals or thousands; "
         "write its numbers with a decimal point and no grouping"
     )

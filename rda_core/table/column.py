@@ -1,195 +1,239 @@
-"""One covariate: how its kind is recognised, and how its cells become numbers."""
+"""One covariate, and how its cells become numbers."""
 
-import re
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rda_core.protocols import Array, warn
-from rda_core.table import cells
-from rda_core.table.cells import Level, spelling
+from rda_core.protocols import Array
+from rda_core.table import cells, dates
+from rda_core.table.cells import Level, spelling, visible
 from rda_core.table.frames import listing
-from rda_core.table.limits import MAX_LEVELS
+from rda_core.table.measures import parse_measures
 
 Kind = Literal["number", "flag", "category", "date"]
+Coded = tuple[Array, Counter[str]]
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])id$|^id[\W_]|^index$|^unnamed: \d+$)|[a-z]I[dD]$")
-_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|dob)($|[\W_]))|[a-z]Date$")
-_SECONDS_PER_DAY = 86_400
 LONG_COLUMN = 50
+OTHER = "(other)"
+# The ways to compare a cell with a level, from the strictest to the most forgiving.
+_FORMS: tuple[Callable[[Any], str], ...] = (str, visible, spelling)
+# A thousand such steps still round to their level, and each survives float32.
+_RARE_STEP = 2.0**-12
+# Days outside the years 1900 to 2200, such as 1900-01-01 and 9999-12-31, stand for "no date".
+_REAL_DAYS = (-25_566, 84_006)
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """A column's distinct `cells`, each row's position among them (-1 for a gap), and counts."""
+
+    cells: list[Any]
+    positions: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, objects: Any, name: str) -> Self:
+        if objects.dtype.kind == "m":
+            objects = objects.dt.total_seconds() / dates.SECONDS_PER_DAY
+        try:
+            positions, distinct = pd.factorize(objects)
+        except TypeError as error:
+            raise TypeError(f"column {name!r} must hold one value per cell: {error}") from None
+        counts = np.bincount(positions[positions >= 0], minlength=len(distinct))
+        return cls(distinct.tolist(), positions, counts)
+
+    def by_row(self, values: Array) -> Array:
+        """One value for each distinct cell as one for each row, with NaN for a gap."""
+        return np.asarray(np.append(values, np.nan)[self.positions])
 
 
 @dataclass(frozen=True)
 class Column:
-    """A covariate. A number is coded as itself, a level by its position in `levels`."""
+    """A covariate. A number is coded as itself, a date in days, a level by its position.
+
+    With `pooled`, the last level stands for the rare ones, whose names are not kept.
+    `unit` may follow a number. `day_first` is how training wrote its dates, and a date outside
+    `period` counts as its nearer end.
+    """
 
     name: str
     kind: Kind
     levels: tuple[Level, ...] = ()
     center: float = 0.0
     scale: float = 1.0
+    pooled: bool = False
+    unit: str = ""
+    day_first: bool | None = None
+    period: tuple[float, ...] = ()
 
     @property
     def is_discrete(self) -> bool:
         return bool(self.levels)
 
-    def encode(self, series: pd.Series) -> tuple[Array, Counter[str]]:
-        """Codes with NaN for gaps, and a count of the cells that could not be read."""
+    @property
+    def pool_code(self) -> float:
+        """The code of the rare levels, or NaN if there were too few rows of them to pool."""
+        return len(self.levels) - 1 if self.pooled else np.nan
+
+    @cached_property
+    def rare(self) -> dict[Level, float]:
+        """A foreign model's rare levels, with their codes. It is no field, so no file holds it.
+
+        Each code lies just above a common level's. A profile rounds it to that level and learns
+        nothing of the few rows, while `decode` gives the model the level that arrived.
+        """
+        # The other value of a 0/1 flag is no secret, so a loaded model knows it too.
+        if self.kind == "category" and self.levels in ((0,), (1,)):
+            return {type(self.levels[0])(not self.levels[0]): _RARE_STEP}
+        return {}
+
+    def hosting(self, rare: Sequence[Level], host: int) -> Self:
+        """This column with `rare` levels beside the one at position `host`."""
+        column = replace(self)
+        vars(column)["rare"] = {level: host + _RARE_STEP * n for n, level in enumerate(rare, 1)}
+        return column
+
+    def describe(self) -> str:
+        """How the column is read, in a phrase."""
         if self.kind == "date":
-            return _days(series), Counter()
-        if _holds_numbers(series):
-            return self.encode_numbers(series.to_numpy(dtype=float, na_value=np.nan))
-        if not self.is_discrete and (numbers := _plain_numbers(series)) is not None:
-            return numbers, Counter()
-        return self.encode_objects(series)
+            order = {True: ", day first", False: ", month first", None: ""}[self.day_first]
+            ends = " to ".join(f"{day:%Y-%m-%d}" for day in self.decode(np.array(self.period)))
+            return f"a date{order}" + (f", from about {ends}" if ends else "")
+        if self.kind == "number":
+            return f"a number{f' in {self.unit}' if self.unit else ''}, mean {self.center:.4g}"
+        named = listing(self.levels[: len(self.levels) - self.pooled], 5)
+        return f"a {self.kind}: {named}" + (", and the rare levels as one" if self.pooled else "")
 
-    def encode_objects(self, objects: pd.Series | Array) -> tuple[Array, Counter[str]]:
+    def encode(self, series: pd.Series, unseen: float = np.nan) -> Coded:
+        """Codes with NaN for gaps, and a count of the cells that are no known value.
+
+        Those cells get the code `unseen`.
+        """
+        if self.kind == "date" and series.dtype.kind == "M":
+            return self._in_period(dates.days_of(series)), Counter()
+        if holds_numbers(series):
+            return self.encode_numbers(series.to_numpy(dtype=float, na_value=np.nan), unseen)
+        if self.kind == "number" and (numbers := plain_numbers(series)) is not None:
+            return self.encode_numbers(numbers)
+        return self.encode_objects(series, unseen)
+
+    def encode_objects(self, objects: pd.Series | Array, unseen: float = np.nan) -> Coded:
         """`encode` for cells of any type, reading each distinct one once."""
-        positions, distinct = _factorize(objects, self.name)
+        found = Distinct.of(objects, self.name)
         if self.is_discrete:
-            codes = np.array([self._codes.get(spelling(cell), np.nan) for cell in distinct])
+            codes = np.array([self._code(cell) for cell in found.cells], dtype=float)
+        elif self.kind == "date":
+            codes = self._in_period(dates.parse_days(found.cells, self.name, self.day_first))
         else:
-            codes = cells.parse_numbers(distinct, self.name, abs(self.center) + self.scale)
+            codes = self._numbers(found.cells)
         gaps = cells.GAP_WORDS if self.is_discrete else cells.NUMBER_GAP_WORDS
-        counts = np.bincount(positions[positions >= 0], minlength=len(distinct))
         unread: Counter[str] = Counter()
-        for position in np.flatnonzero(np.isnan(codes)):
-            if spelling(distinct[position]) not in gaps:
-                unread[str(distinct[position]).strip()] += int(counts[position])
-        return np.append(codes, np.nan)[positions], unread
+        for at in np.flatnonzero(np.isnan(codes)):
+            if spelling(found.cells[at]) not in gaps:
+                unread[str(found.cells[at]).strip()] += int(found.counts[at])
+                codes[at] = unseen
+        return found.by_row(codes), unread
 
-    def encode_numbers(self, values: Array) -> tuple[Array, Counter[str]]:
+    def encode_numbers(self, values: Array, unseen: float = np.nan) -> Coded:
         """`encode` for cells that are floats already."""
-        if not self.is_discrete:
-            return values, Counter()
+        if self.kind == "date":
+            return self.encode_objects(values)
         # Most flags arrive as their own codes.
         if self.levels == (0, 1) and ((values == 0) | (values == 1) | np.isnan(values)).all():
             return values, Counter()
-        codes = np.full(len(values), np.nan)
-        for number, code in self._numeric_codes:
-            # A level that passed through float32 is still that level.
-            slack = 0 if number.is_integer() else 1e-6 * abs(number)
-            codes[np.abs(values - number) <= slack] = code
-        unseen = values[np.isnan(codes) & ~np.isnan(values)]
-        return codes, Counter(f"{value:g}" for value in unseen)
+        values = cells.with_true_zeros(values)
+        if not self.is_discrete:
+            return values, Counter()
+        lows, highs, level_codes = self._numeric_codes
+        at = np.searchsorted(lows, values, side="right") - 1
+        codes = np.where((at > 0) & (values <= highs[at]), level_codes[at], np.nan)
+        is_unseen = np.isnan(codes) & ~np.isnan(values)
+        codes[is_unseen] = unseen
+        return codes, Counter(f"{value:.12g}" for value in values[is_unseen])
 
     def decode(self, codes: Array) -> Any:
         """Cells as the user typed them. A numeric flag may lie between its two levels."""
         if self.kind == "date":
-            return pd.to_datetime(np.round(codes * _SECONDS_PER_DAY), unit="s")
+            return pd.to_datetime(np.round(codes * dates.SECONDS_PER_DAY), unit="s")
         if not self.is_discrete:
             return codes
-        nearest = np.round(codes).astype(int)
-        is_text = any(isinstance(level, str) for level in self.levels)
+        nearest, levels = np.round(codes).astype(int), [*self.levels, *self.rare]
+        if self.rare:
+            exact = pd.Index(self.rare.values()).get_indexer(codes)
+            nearest = np.where(exact < 0, nearest, len(self.levels) + exact)
+            if self.levels == (OTHER,):
+                levels[0] = levels[1]
+        is_text = any(isinstance(level, str) for level in levels)
         if self.kind == "flag" and not is_text and (nearest != codes).any():
-            return np.interp(codes, [0, 1], np.array(self.levels, dtype=float))
-        return np.array(self.levels, dtype=object if is_text else None)[nearest]
+            return np.interp(codes, [0, 1], np.array(levels, dtype=float))
+        return np.array(levels, dtype=object if is_text else None)[nearest]
 
-    @cached_property
-    def _codes(self) -> dict[str, int]:
-        codes = {spelling(level): code for code, level in enumerate(self.levels)}
-        truths = {cells.TRUTH_WORDS.get(word): code for word, code in codes.items()}
-        if set(truths) == {0, 1}:
-            return {word: truths[truth] for word, truth in cells.TRUTH_WORDS.items()}
-        return codes
+    def _code(self, cell: Any) -> float:
+        for form, codes in zip(_FORMS, self._codes, strict=True):
+            if (code := codes.get(form(cell))) is not None:
+                return code
+        return np.nan
 
-    @cached_property
-    def _numeric_codes(self) -> list[tuple[float, int]]:
-        pairs = zip(pd.to_numeric(list(self._codes), "coerce"), self._codes.values(), strict=True)
-        return [(float(number), code) for number, code in pairs if np.isfinite(number)]
+    def _numbers(self, distinct: list[Any]) -> Array:
+        values, units = parse_measures(distinct, self.name, abs(self.center) + self.scale)
+        values[(units != "") & (units != self.unit)] = np.nan
+        # Dates that arrive show that training held a spreadsheet's day numbers.
+        dated = [at for at in np.flatnonzero(np.isnan(values)) if dates.is_date(distinct[at])]
+        if dated and dates.are_day_numbers(self.center + self.scale * np.array([-4, 4])):
+            days = dates.parse_days([distinct[at] for at in dated], self.name, None)
+            values[dated] = days + dates.SPREADSHEET_1970
+        return values
 
-
-def recognise(name: str, series: pd.Series, keep: bool) -> Column | str:
-    """Return the column's description, or the reason to leave it out.
-
-    With `keep`, a column stays wherever it can be coded, because a foreign model reads it.
-    """
-    if _holds_numbers(series):
-        return _numeric(name, series.to_numpy(dtype=float, na_value=np.nan), keep)
-    positions, distinct = _factorize(series, name)
-    counts = np.bincount(positions[positions >= 0], minlength=len(distinct))
-    sample = [cell for cell in distinct[:200] if spelling(cell) not in cells.NUMBER_GAP_WORDS]
-    if sample and np.mean([cells.is_date(cell) for cell in sample]) > 0.9:
-        if keep and pd.api.types.is_datetime64_any_dtype(series):
-            return Column(name, "date", (), *_center_and_scale(_days(series)))
-        return "a date"
-    is_declared = isinstance(series.dtype, pd.CategoricalDtype)
-    if sample and not is_declared and not (keep and isinstance(sample[0], str)):
-        values = cells.parse_numbers(distinct, name)
-        unread = [
-            position
-            for position in np.flatnonzero(np.isnan(values))
-            if spelling(distinct[position]) not in cells.NUMBER_GAP_WORDS
-        ]
-        read = np.isfinite(values)
-        if not unread or (read.sum() > 10 and counts[unread].sum() < 0.1 * counts[read].sum()):
-            if unread:
-                words = listing([distinct[position] for position in unread], 3)
-                warn(f"column {name!r} holds numbers, so {words} count as missing")
-            return _numeric(name, np.append(values, np.nan)[positions], keep)
-    return _levelled(name, distinct, counts, keep)
-
-
-def _numeric(name: str, values: Array, keep: bool) -> Column | str:
-    known = values[np.isfinite(values)]
-    distinct = np.unique(known)
-    if len(distinct) == 0:
-        return "empty"
-    if len(distinct) == 1 and not keep:
-        return "constant"
-    # A handful of rows shows two values by chance.
-    if len(distinct) == 2 and (not keep or len(known) >= 50 or list(distinct) == [0, 1]):
-        levels = tuple(int(value) if value.is_integer() else float(value) for value in distinct)
-        return Column(name, "flag", levels)
-    # A spreadsheet's day numbers, or digits such as 20240131.
-    is_day = distinct[0] > 10_000 and distinct[-1] < 60_000
-    if not keep and (is_day or 19e6 < distinct[0] < 21e6) and _DATE_NAME.search(name):
-        return "a date"
-    if not keep and len(distinct) == len(known) > 20 and (distinct == np.round(distinct)).all():
-        counts_the_rows = len(known) > 100 and (np.diff(known) == 1).all()
-        if counts_the_rows or _ID_NAME.search(name.strip()):
-            return "an identifier"
-    return Column(name, "number", (), *_center_and_scale(known))
-
-
-def _levelled(name: str, distinct: list[Any], counts: Array, keep: bool) -> Column | str:
-    if len(distinct) > max(20, counts.sum() / 2):
-        return "an identifier or free text"
-    levels: dict[str, Level] = {}
-    for position in np.argsort(-counts, kind="stable"):
-        levels.setdefault(spelling(distinct[position]), cells.as_level(distinct[position]))
-    # Among codes such as EU and APAC, NA is one more code.
-    others = [word for word in levels if word not in cells.GAP_WORDS]
-    are_codes = len(others) > 1 and all(
-        re.fullmatch("[A-Z]{2,5}", str(levels[word])) and word != "yes" for word in others
-    )
-    kept = sorted([*others, "na"] if are_codes and "na" in levels else others)
-    if len(kept) > MAX_LEVELS:
-        raise ValueError(
-            f"column {name!r} has {len(kept):,} levels and the limit is {MAX_LEVELS:,}; "
-            "group its rare levels or leave it out"
+    def _in_period(self, days: Array) -> Array:
+        if not self.period:
+            return days
+        return np.where(
+            are_real_days(days), np.clip(days, min(self.period), max(self.period)), np.nan
         )
-    if len(kept) < (1 if keep else 2):
-        return "constant" if kept else "empty"
-    return Column(name, "flag" if len(kept) == 2 else "category", tuple(levels[k] for k in kept))
+
+    @cached_property
+    def _codes(self) -> list[dict[str, float]]:
+        """For each of `_FORMS`, the code of each text that fits one level only."""
+        tables = []
+        for form in _FORMS:
+            fitting = defaultdict(list)
+            for code, level in [*enumerate(self.levels), *((c, r) for r, c in self.rare.items())]:
+                fitting[form(level)].append(float(code))
+            tables.append({text: codes[0] for text, codes in fitting.items() if len(codes) == 1})
+        truths = {cells.TRUTH_WORDS.get(word): code for word, code in tables[-1].items()}
+        if set(truths) == {0, 1}:
+            synonyms = {word: truths[truth] for word, truth in cells.TRUTH_WORDS.items()}
+            tables[-1] = synonyms | tables[-1]
+        return tables
+
+    @cached_property
+    def _numeric_codes(self) -> tuple[Array, Array, Array]:
+        """The levels that are numbers, as sorted intervals with their codes, after an empty one."""
+        spelled = self._codes[-1]
+        pairs = zip(pd.to_numeric(list(spelled), "coerce"), spelled.values(), strict=True)
+        found = sorted((float(number), code) for number, code in pairs if np.isfinite(number))
+        numbers, codes = np.array([(-1e300, np.nan), *found]).T
+        # A level that passed through float32 is still that level.
+        slack = np.where(numbers % 1 == 0, 0, 1e-6 * np.abs(numbers))
+        return numbers - slack, numbers + slack, codes
 
 
-def _center_and_scale(values: Array) -> tuple[float, float]:
-    known = values[np.isfinite(values)]
-    return float(known.mean()), float(known.std() or abs(known[0]) or 1.0)
+def are_real_days(days: Array) -> Array:
+    return (_REAL_DAYS[0] < days) & (days < _REAL_DAYS[1])
 
 
-def _holds_numbers(series: pd.Series) -> bool:
+def holds_numbers(series: pd.Series) -> bool:
     return bool(series.dtype.kind in "biuf")
 
 
-def _plain_numbers(series: pd.Series) -> Array | None:
+def plain_numbers(series: pd.Series) -> Array | None:
     """A long column of objects or text as floats in one step, if each cell is plain or a gap."""
     if len(series) < LONG_COLUMN:
         return None
@@ -204,19 +248,3 @@ def _plain_numbers(series: pd.Series) -> Array | None:
         return np.asarray(column.cast(pa.float64()), dtype=float)
     except (pa.ArrowException, OverflowError):
         return None
-
-
-def _factorize(objects: Any, name: str) -> tuple[Array, list[Any]]:
-    if objects.dtype.kind == "m":
-        objects = objects.dt.total_seconds() / _SECONDS_PER_DAY
-    try:
-        positions, distinct = pd.factorize(objects)
-    except TypeError as error:
-        raise TypeError(f"column {name!r} must hold one value per cell: {error}") from None
-    return positions, list(distinct)
-
-
-def _days(series: pd.Series) -> Array:
-    moments = pd.to_datetime(series, errors="coerce", utc=True)
-    seconds = (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-    return np.asarray(seconds / _SECONDS_PER_DAY, dtype=float)

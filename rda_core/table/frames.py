@@ -9,6 +9,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 
 def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
@@ -17,6 +18,10 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
         return table, True
     if isinstance(table, pd.Series):
         return table.to_frame(), table.name is not None
+    if isinstance(table, pa.RecordBatch | pa.RecordBatchReader):
+        table = pa.table(table)
+    if isinstance(table, tuple) and hasattr(table, "_asdict"):
+        table = table._asdict()
     if isinstance(table, Mapping):
         is_one_row = all(np.ndim(cells) == 0 for cells in table.values())
         return pd.DataFrame([table] if is_one_row else table), True

@@ -15,9 +15,11 @@ import numpy as np
 import pandas as pd
 
 from rda_core.protocols import Array
-from rda_core.table.column import LONG_COLUMN, Column, recognise
+from rda_core.table.column import LONG_COLUMN, Coded, Column
 from rda_core.table.frames import as_frame, header, listing, match_names
 from rda_core.table.limits import MAX_COLUMNS, MAX_FEATURES
+from rda_core.table.people import People
+from rda_core.table.recognition import recognise_all
 
 # Far past any true value, and small enough for float32 arithmetic.
 _FEATURE_BOUND = 1e4
@@ -25,8 +27,9 @@ _FEATURE_BOUND = 1e4
 
 @dataclass(frozen=True)
 class Reading:
-    """A table's coded rows, with what the reading had to treat as missing.
+    """A table's coded rows, with the absent columns and the cells that are no known value.
 
+    An `unseen` cell is missing in `rows`, unless its column has a pool of rare levels for it.
     `places` has the position in `frame`, the table as it came, of each training name that it holds.
     """
 
@@ -48,26 +51,20 @@ class Schema:
     copies: dict[str, str]
 
     @classmethod
-    def learn(cls, table: Any, *, keep: bool = False) -> Self:
-        """Describe a training table. `keep` retains the columns that carry no information."""
+    def learn(cls, table: Any, *, keep: bool = False, cluster: Any = None) -> Self:
+        """Describe a training table, naming no level that fewer than 5 rows or clusters hold.
+
+        `keep` is for a foreign model: it retains the columns that carry no information, and
+        codes each level so that `decode` returns it. `cluster` has one label for each row.
+        """
         frame, named = as_frame(table)
         if frame.shape[1] > MAX_COLUMNS:
             raise ValueError(f"got {frame.shape[1]:,} columns; the limit is {MAX_COLUMNS:,}")
         if 0 in frame.shape:
             raise ValueError(f"expected rows and columns, got a table of shape {frame.shape}")
         names = header(frame) if named else [f"x{position}" for position in range(frame.shape[1])]
-        columns, left_out, copies = [], {}, {}
-        originals: dict[Any, str] = {}
-        for name, (_, series) in zip(names, frame.items(), strict=True):
-            column = recognise(name, series, keep)
-            if isinstance(column, str):
-                left_out[name] = column
-                continue
-            content = (column.levels, column.center, hash(column.encode(series)[0].tobytes()))
-            if originals.setdefault(content, name) == name or keep:
-                columns.append(column)
-            else:
-                copies[name] = originals[content]
+        people = People.read(cluster, len(frame))
+        columns, left_out, copies = recognise_all(frame.set_axis(names, axis=1), people, keep)
         if not columns:
             reasons = [f"{name} is {reason}" for name, reason in left_out.items()]
             raise ValueError(f"no column can serve as a covariate: {listing(reasons)}")
@@ -85,7 +82,7 @@ class Schema:
 
     def read(self, table: Any) -> Reading:
         """Code a table: by name where both sides have names, otherwise by position."""
-        frame, named = as_frame(table)
+        frame, named = as_frame(table.to_frame().T if self.is_one_row(table) else table)
         positions = self._locate(frame, named)
         encode = _encoder(frame)
         rows = np.full((len(frame), len(self.columns)), np.nan, order="F")
@@ -100,6 +97,16 @@ class Schema:
                 if unread:
                     unseen[column.name] = unread
         return Reading(rows, tuple(absent), unseen, frame, positions)
+
+    def is_one_row(self, table: Any) -> bool:
+        """Whether this is a Series whose index names the covariates, as `df.iloc[0]` is."""
+        if not isinstance(table, pd.Series) or len(table) > 2 * MAX_COLUMNS:
+            return False
+        labels = [str(label) for label in table.index]
+        if not any(isinstance(label, str) for label in table.index):
+            return len(self.names) > 1 and labels == [n.removeprefix("x") for n in self.names]
+        is_column = bool(match_names([str(table.name)], self.names))
+        return not is_column and bool(match_names(self.names, labels))
 
     def sources(self, offered: Sequence[str]) -> dict[str, Column]:
         """The names in a header that `read` would use, each with the column that it feeds."""
@@ -216,7 +223,7 @@ class Schema:
         return dict(zip(self.names, range(frame.shape[1]), strict=False))
 
 
-def _encoder(frame: pd.DataFrame) -> Callable[[Column, int], tuple[Array, Counter[str]]]:
+def _encoder(frame: pd.DataFrame) -> Callable[[Column, int], Coded]:
     """Codes the frame's column at a position. Taking a Series costs more than coding a few rows."""
     kinds = [dtype.kind for dtype in frame.dtypes.tolist()]
     is_numeric = all(kind in "biuf" for kind in kinds)
@@ -224,11 +231,11 @@ def _encoder(frame: pd.DataFrame) -> Callable[[Column, int], tuple[Array, Counte
     if is_numeric or len(frame) < LONG_COLUMN:
         cells = frame.to_numpy(dtype=float if is_numeric else object, na_value=np.nan)
 
-    def encode(column: Column, at: int) -> tuple[Array, Counter[str]]:
+    def encode(column: Column, at: int) -> Coded:
         if cells is None or column.kind == "date" or kinds[at] in "mM":
-            return column.encode(frame.iloc[:, at])
+            return column.encode(frame.iloc[:, at], column.pool_code)
         if kinds[at] in "biuf":
-            return column.encode_numbers(cells[:, at].astype(float, copy=False))
-        return column.encode_objects(cells[:, at])
+            return column.encode_numbers(cells[:, at].astype(float, copy=False), column.pool_code)
+        return column.encode_objects(cells[:, at], column.pool_code)
 
     return encode

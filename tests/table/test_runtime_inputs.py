@@ -77,6 +77,8 @@ SAME_TABLE = {
     "polars": pl.from_pandas,
     "lazy polars": lambda t: pl.from_pandas(t).lazy(),
     "arrow": pa.Table.from_pandas,
+    "record batch": lambda t: pa.RecordBatch.from_pandas(t[t.columns[::-1]]),
+    "a zero from SAS": lambda t: t.assign(member=t["member"].replace(0, 5.397605e-79)),
     "records": lambda t: t.to_dict("records"),
 }
 
@@ -161,4 +163,6 @@ def test_one_row_and_none(model, adapted, effects):
     alone = adapted_to(model, RUNTIME[:1])
     assert alone.effect(RUNTIME[:1]) == pytest.approx(effects[:1], rel=1e-5)
     assert alone.report.verdict.level != "bad"
+    for row in (RUNTIME.iloc[0], next(RUNTIME.itertuples())):
+        assert adapted.effect(row) == pytest.approx(effects[:1], rel=1e-5)
     assert adapted.effect(RUNTIME[:0]).shape == (0,)

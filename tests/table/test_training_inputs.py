@@ -127,8 +127,10 @@ def test_unusable_training_data_is_refused_with_its_cause(changes, message):
     [(1001, 1, "'c0' has 1,001 levels and the limit is 1,000"), (1000, 21, "limit is 20,000")],
 )
 def test_too_many_levels_are_refused(levels, columns, message):
-    rows = np.arange(3 * levels)
-    table = pd.DataFrame({f"c{n}": [f"v{(r + n) % levels}" for r in rows] for n in range(columns)})
+    rows = np.arange(5 * levels)
+    table = pd.DataFrame(
+        {f"c{n}": [f"v{(r + n * (r // levels)) % levels}" for r in rows] for n in range(columns)}
+    )
     with pytest.raises(ValueError, match=message):
         fit(table, rows, rows % 2)
 
@@ -161,18 +163,18 @@ def test_columns_that_say_nothing_change_nothing(name, effects):
         site=1,
         years=X["age"],
         note=[f"customer no. {n}" for n in range(len(X))],
-        joined=pd.date_range("2020-01-01", periods=len(X)),
-        visit_date=np.arange(45_000, 45_000 + 2 * len(X), 2),
+        patient_id=np.arange(len(X)) // 2,
+        rare=np.arange(len(X)) < 4,
     )
     model = fit(table, name=name)
     np.testing.assert_array_equal(model.effect(RUNTIME), effects)
     uses = rda.adapt(model, RUNTIME).report.to_frame()["use"]
-    assert uses[["site", "years", "note", "joined", "visit_date"]].tolist() == [
+    assert uses[["site", "years", "note", "patient_id", "rare"]].tolist() == [
         "left out: constant",
         "a copy of age",
         "left out: an identifier or free text",
-        "left out: a date",
-        "left out: a date",
+        "left out: an identifier",
+        "left out: nearly constant",
     ]
 
 
