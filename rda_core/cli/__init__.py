@@ -26,6 +26,8 @@ _SHELL_WORDS = {
     "pass the fitted one as estimator=, or allow_pickle=True": "add --allow-pickle",
     "control=": "--control",
     "treated=": "--treated",
+    "event=": "--event",
+    "cluster=": "--cluster",
     "backbone('auto')": "--backbone auto",
     "runtime_X": "the runtime table",
 }
@@ -69,6 +71,9 @@ def _fail(message: str, status: int) -> NoReturn:
 @click.option("--traceback", is_flag=True, help="Show where an error arose.")
 def main(traceback: bool) -> None:
     """Adapt a treatment-effect model to the incomplete, corrupted rows that it meets at runtime.
+
+    A table file is CSV or other delimited text, Parquet, JSON Lines, an Excel workbook, or a Stata,
+    SPSS or SAS file.
 
     \b
       rda fit train.csv --outcome y --treatment t -o model.rda

@@ -20,6 +20,7 @@ from rda_core.cli.output import say, show_report
 @options.html
 @options.allow_pickle
 @options.encoding
+@options.sheet
 @options.seed
 @options.as_json
 def adapt(
@@ -31,14 +32,15 @@ def adapt(
     distrust: tuple[str, ...],
     html: Path | None,
     allow_pickle: bool,
-    encoding: str,
+    encoding: str | None,
+    sheet: str | None,
     seed: int,
     as_json: bool,
 ) -> None:
     """Adapt a model to new rows, and report on them.
 
-    MODEL comes from `rda fit`. RUNTIME is a CSV or Parquet file, which needs no outcome and no
-    treatment. Without --output, you get the report alone.
+    MODEL comes from `rda fit`. RUNTIME is a table file, which needs no outcome and no treatment.
+    Without --output, you get the report alone.
 
     \b
       rda adapt model.rda new.csv -o adapted.rda --html report.html
@@ -54,7 +56,7 @@ def adapt(
     check_output(html, [model, runtime, output])
     fitted = storage.load(model, allow_pickle=allow_pickle)
     trusted, distrusted = (find_columns(fitted.schema_.names, names) for names in (trust, distrust))
-    sample, count = RuntimeFile(runtime, encoding, fitted.schema_).sample(seed)
+    sample, count = RuntimeFile(runtime, encoding, fitted.schema_, sheet=sheet).sample(seed)
     adapted = adaptation.adapt(
         fitted, sample, method=method, random_state=seed, trust=trusted, distrust=distrusted
     )

@@ -20,6 +20,8 @@ _SHOWN_ROWS = 10
 @click.command()
 @click.argument("data", type=options.INPUT)
 @options.outcome
+@options.event
+@options.drop_missing_outcome
 @options.treatment
 @options.control
 @click.option("--treated", metavar="ARM", help="The arm to compare, where there are three or more.")
@@ -47,13 +49,18 @@ _SHOWN_ROWS = 10
 )
 @options.columns
 @options.exclude
+@options.weights
+@options.cluster
 @options.html
 @options.encoding
+@options.sheets
 @options.seed
 @options.as_json
 def average(
     data: Path,
     outcome: str,
+    event: str | None,
+    drop_missing_outcome: bool,
     treatment: str,
     control: str | None,
     treated: str | None,
@@ -62,36 +69,38 @@ def average(
     alpha: float,
     columns: tuple[str, ...],
     exclude: tuple[str, ...],
+    weights: str | None,
+    cluster: str | None,
     html: Path | None,
-    encoding: str,
+    encoding: str | None,
+    sheets: options.Sheets,
     seed: int,
     as_json: bool,
 ) -> None:
     """Estimate the average effect in a population, with an interval.
 
-    DATA is a CSV or Parquet file. Every covariate must have been measured before the treatment:
-    name them with --columns, or leave later ones out with --exclude.
+    DATA is a table file. Every covariate must have been measured before the treatment: name them
+    with --columns, or leave later ones out with --exclude.
 
     \b
       rda average trial.csv -y recovered -t arm --control placebo --target new.csv
     """
     from rda_core.cli import tables
+    from rda_core.cli.training import Roles, Training
     from rda_core.population.average import average_effect
+    from rda_core.table.io.reading import TableFile
 
     runtime = None if target.lower() in ("ate", "att") else Path(target)
     if runtime and not runtime.is_file():
         raise FileNotFoundError(f"--target must be ate, att or a file, and there is no {target}")
     tables.check_output(html, [data, runtime])
-    table = tables.read_table(data, encoding)
-    y, arms = (table[tables.find_column(table, name)] for name in (outcome, treatment))
-    if y.name == arms.name:
-        raise ValueError(f"--outcome and --treatment both name column {y.name!r}")
-    X = tables.covariates(table, columns, exclude, [outcome, treatment])
+    roles = Roles(outcome, treatment, event, weights, cluster, columns, exclude)
+    study = Training.read(TableFile(data, encoding, sheets[0]), roles, drop_missing_outcome)
     result = average_effect(
-        X,
-        y,
-        treatment=arms,
-        target=tables.read_table(runtime, encoding) if runtime else target.lower(),
+        study.X,
+        study.y,
+        **study.keywords,
+        target=tables.read_table(runtime, encoding, sheets[1]) if runtime else target.lower(),
         method=method,
         control=control,
         treated=treated,

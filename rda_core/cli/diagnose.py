@@ -19,6 +19,7 @@ from rda_core.cli.output import show_report
 @options.distrust
 @options.html
 @options.encoding
+@options.sheets
 @options.seed
 @options.as_json
 def diagnose(
@@ -31,14 +32,15 @@ def diagnose(
     trust: tuple[str, ...],
     distrust: tuple[str, ...],
     html: Path | None,
-    encoding: str,
+    encoding: str | None,
+    sheets: options.Sheets,
     seed: int,
     as_json: bool,
 ) -> None:
     """Report how new rows differ from the training rows.
 
-    TRAINING and RUNTIME are CSV or Parquet files. No model is needed; for what the differences
-    cost a model, see `rda adapt`.
+    TRAINING and RUNTIME are table files. No model is needed; for what the differences cost a
+    model, see `rda adapt`.
 
     \b
       rda diagnose trial.csv new.csv -y recovered -t arm --html report.html
@@ -51,9 +53,9 @@ def diagnose(
     if training.suffix == ".rda":
         raise ValueError(f"{training} is a model; for its report, run `rda adapt` without --output")
     tables.check_output(html, [training, runtime])
-    table = tables.read_table(training, encoding)
+    table = tables.read_table(training, encoding, sheets[0])
     X = tables.covariates(table, columns, exclude, [outcome, treatment])
-    file = TableFile(runtime, encoding)
+    file = TableFile(runtime, encoding, sheets[1])
     shared = [file.names[at] for at in match_names(list(X), file.names).values()]
     report = compare(
         X,

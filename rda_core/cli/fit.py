@@ -18,12 +18,15 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("data", type=options.INPUT)
 @options.outcome
+@options.event
+@options.drop_missing_outcome
 @options.treatment
 @options.control
 @options.columns
 @options.exclude
 @options.column_list("--id", "ids", help="Columns that identify a row, and so are no covariates.")
-@click.option("--weights", metavar="COLUMN", help="Each row's sample weight.")
+@options.weights
+@options.cluster
 @click.option(
     "-b", "--backbone", default="auto", show_default=True, help="One that `rda plugins` lists."
 )
@@ -39,49 +42,52 @@ if TYPE_CHECKING:
 @click.option("-o", "--output", type=options.OUTPUT, required=True, help="The model file to write.")
 @options.allow_pickle
 @options.encoding
+@options.sheet
 @options.seed
 @options.as_json
 def fit(
     data: Path,
     outcome: str,
+    event: str | None,
+    drop_missing_outcome: bool,
     treatment: str,
     control: str | None,
     columns: tuple[str, ...],
     exclude: tuple[str, ...],
     ids: tuple[str, ...],
     weights: str | None,
+    cluster: str | None,
     backbone: str,
     params: dict[str, Any],
     output: Path,
     allow_pickle: bool,
-    encoding: str,
+    encoding: str | None,
+    sheet: str | None,
     seed: int,
     as_json: bool,
 ) -> None:
     """Fit a model of treatment effects to a training table.
 
-    DATA is a CSV or Parquet file. Every covariate must have been measured before the treatment:
-    name them with --columns, or leave later ones out with --exclude.
+    DATA is a table file. Every covariate must have been measured before the treatment: name them
+    with --columns, or leave later ones out with --exclude.
 
     \b
       rda fit trial.csv -y recovered -t arm --control placebo -x age:smoker -o model.rda
     """
-    from rda_core.cli import tables
+    from rda_core.cli.tables import check_output
+    from rda_core.cli.training import Roles, Training
+    from rda_core.table.io.reading import TableFile
 
-    tables.check_output(output, [data])
-    table = tables.read_table(data, encoding)
-    y, arms = (table[tables.find_column(table, name)] for name in (outcome, treatment))
-    if y.name == arms.name:
-        raise ValueError(f"column {y.name!r} cannot be both the outcome and the treatment")
-    weight = table[tables.find_column(table, weights)] if weights else None
-    X = tables.covariates(table, columns, exclude + ids, [outcome, treatment, weights])
+    check_output(output, [data])
+    roles = Roles(outcome, treatment, event, weights, cluster, columns, exclude + ids)
+    study = Training.read(TableFile(data, encoding, sheet), roles, drop_missing_outcome)
     model = _unfitted(backbone, params, seed)
     if not (model.capabilities.exportable or allow_pickle):
         raise ValueError(
             f"backbone {backbone!r} can only be stored as a pickle, which runs code when loaded; "
             "add --allow-pickle, here and wherever you use the file"
         )
-    model.fit(X, y, treatment=arms, control=control, sample_weight=weight)
+    model.fit(study.X, study.y, control=control, **study.keywords)
 
     from rda_core.storage.models import save
 
@@ -90,11 +96,13 @@ def fit(
     summary = {
         "output": output,
         "backbone": backbone,
-        "rows": len(X),
-        "outcome": y.name,
+        "rows": len(study.X),
+        "rows_without_outcome": study.dropped,
+        "outcome": study.y.name,
         "outcome_kind": "yes/no" if model.is_binary_ else "continuous",
         "arms": model.arms_.labels,
         "covariates": {column.name: column.kind for column in schema.columns},
+        "read_as": {column.name: column.describe() for column in schema.columns},
         "left_out": schema.left_out | {c: f"a copy of {o}" for c, o in schema.copies.items()},
     }
     show_json(summary) if as_json else _describe(summary)
@@ -126,9 +134,10 @@ def _describe(summary: dict[str, Any]) -> None:
         f"Fitted {summary['backbone']!r} to {summary['rows']:,} rows.",
         f"Outcome: {summary['outcome']!r}, {summary['outcome_kind']}.",
         f"Arms: {listing(others)} against the control {control!r}.",
-        f"Covariates, taken as measured before treatment: {listing(summary['covariates'], 40)}.",
+        "Covariates, taken as measured before treatment:",
+        *(f"  {name!r} is {how}" for name, how in summary["read_as"].items()),
     )
     for reason in dict.fromkeys(summary["left_out"].values()):
         names = [name for name, why in summary["left_out"].items() if why == reason]
-        show(f"Left out as {reason}: {listing(names)}.")
+        show(f"Left out as {reason}: {listing(names, 40)}.")
     say(f"Wrote {summary['output']}.")

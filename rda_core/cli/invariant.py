@@ -24,6 +24,7 @@ from rda_core.cli.output import show, show_json
 @options.columns
 @options.exclude
 @options.encoding
+@options.sheet
 @options.seed
 @options.as_json
 def invariant(
@@ -34,13 +35,14 @@ def invariant(
     max_columns: int,
     columns: tuple[str, ...],
     exclude: tuple[str, ...],
-    encoding: str,
+    encoding: str | None,
+    sheet: str | None,
     seed: int,
     as_json: bool,
 ) -> None:
     """Find the columns whose relation to the outcome holds everywhere.
 
-    DATA is a CSV or Parquet file with rows from two or more environments.
+    DATA is a table file with rows from two or more environments.
 
     \b
       rda invariant trial.csv -y recovered -e hospital -x age:smoker
@@ -48,7 +50,7 @@ def invariant(
     from rda_core.cli import tables
     from rda_core.population.invariance import invariant_columns
 
-    table = tables.read_table(data, encoding)
+    table = tables.read_table(data, encoding, sheet)
     result = invariant_columns(
         tables.covariates(table, columns, exclude, [outcome, environment]),
         table[tables.find_column(table, outcome)],

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+Sheets = tuple[str | None, str | None]
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -28,6 +29,12 @@ def settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
     return found
 
 
+def _two_sheets(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> Sheets:
+    if len(names) > 2:
+        raise click.BadParameter(f"expected a sheet for each of two files, got {len(names)}.")
+    return (names[0], names[-1]) if names else (None, None)
+
+
 def column_list(*names: str, help: str) -> Callable[[Command], Command]:
     """An option that names columns. `tables.find_columns` resolves its value."""
     return click.option(*names, multiple=True, metavar="A,B,C:F", help=help)
@@ -40,6 +47,18 @@ seed = click.option(
 outcome = click.option(
     "-y", "--outcome", required=True, metavar="COLUMN", help="The outcome: numbers, or yes/no."
 )
+event = click.option(
+    "--event", metavar="VALUE", help="The outcome that counts as 1, such as Dead beside Alive."
+)
+drop_missing_outcome = click.option(
+    "--drop-missing-outcome",
+    is_flag=True,
+    help="Leave out the rows without an outcome. That can bias effects if the arms lose others.",
+)
+cluster = click.option(
+    "--cluster", metavar="COLUMN", help="Each row's patient or site, where rows share one."
+)
+weights = click.option("--weights", "--weight", metavar="COLUMN", help="Each row's sample weight.")
 treatment = click.option(
     "-t", "--treatment", required=True, metavar="COLUMN", help="The arm that each row received."
 )
@@ -58,7 +77,16 @@ scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."
 )
 encoding = click.option(
-    "--encoding", default="utf-8", show_default=True, metavar="NAME", help="That of CSV files."
+    "--encoding", metavar="NAME", help="That of text files, if not UTF-8, UTF-16 or Windows-1252."
+)
+sheet = click.option("--sheet", metavar="NAME", help="The workbook's sheet, if it has several.")
+sheets = click.option(
+    "--sheet",
+    "sheets",
+    multiple=True,
+    metavar="NAME",
+    callback=_two_sheets,
+    help="The workbooks' sheet, if they have several. Give it twice for one in each file.",
 )
 allow_pickle = click.option(
     "--allow-pickle",

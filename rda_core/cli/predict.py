@@ -35,6 +35,7 @@ from rda_core.cli.output import show, show_json, show_json_rows
 @options.scheduler
 @options.allow_pickle
 @options.encoding
+@options.sheet
 @options.as_json
 def predict(
     model: Path,
@@ -48,13 +49,14 @@ def predict(
     chunk_rows: int | None,
     scheduler: str | None,
     allow_pickle: bool,
-    encoding: str,
+    encoding: str | None,
+    sheet: str | None,
     as_json: bool,
 ) -> None:
     """Write each row's treatment effect.
 
-    MODEL comes from `rda adapt` or `rda fit`. RUNTIME is a CSV or Parquet file of any length. The
-    output has a row for each of its rows, in the same order.
+    MODEL comes from `rda adapt` or `rda fit`. RUNTIME is a table file of any length. The output
+    has a row for each of its rows, in the same order.
 
     \b
       rda predict adapted.rda new.csv --id patient --interval -o effects.csv
@@ -67,7 +69,7 @@ def predict(
     check_output(output, [model, runtime])
     fitted = load(model, allow_pickle=allow_pickle)
     question = Question.ask(fitted, treated, control, alpha or (0.1 if interval else None))
-    scoring = Scoring(question, runtime, encoding, ids)
+    scoring = Scoring(question, runtime, encoding, sheet, ids)
     chunks = scoring.chunks(chunk_rows, scheduler)
     if output is None:
         if as_json:

@@ -58,11 +58,21 @@ class Scoring:
     `count` and the effects' `totals` grow as the chunks are taken.
     """
 
-    def __init__(self, question: Question, path: Path, encoding: str, ids: Sequence[str]) -> None:
+    def __init__(
+        self,
+        question: Question,
+        path: Path,
+        encoding: str | None,
+        sheet: str | None,
+        ids: Sequence[str],
+    ) -> None:
         self.question, self.count = question, 0
         self.totals: dict[str, float] = {}
-        self.ids = find_columns(TableFile(path, encoding).names, ids) if ids else []
-        self.file = RuntimeFile(path, encoding, question.model.schema_, self.ids)
+        schema = question.model.schema_
+        # Only a model that goes by position needs the ids before it can find its columns.
+        unused = [] if schema.named else find_columns(TableFile(path, encoding, sheet).names, ids)
+        self.file = RuntimeFile(path, encoding, schema, unused, sheet=sheet)
+        self.ids = find_columns(self.file.names, ids)
         first = self.file.frame(next(self.file.chunks(self.file.covariates, _FIRST_ROWS)))
         if taken := [name for name in question(first[:0])[0] if name in self.ids]:
             raise ValueError(f"the output has its own column {listing(taken)}; rename that id")
@@ -106,6 +116,6 @@ class Scoring:
             yield output
         if unread:
             warn(
-                f"values in {listing(unread)} that are no number or known level count as missing "
-                f"({unread.total():,} in all)"
+                f"values in {listing(unread)} that are no number, date or known level count as "
+                f"missing, or as a rare level where the model has those ({unread.total():,} in all)"
             )

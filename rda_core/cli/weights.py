@@ -36,6 +36,7 @@ from rda_core.population import LEAST_SHARE, SHIFT_METHODS, STABLE_METHODS
 @options.columns
 @options.exclude
 @options.encoding
+@options.sheets
 @options.seed
 @options.as_json
 def weights(
@@ -49,7 +50,8 @@ def weights(
     name: str,
     columns: tuple[str, ...],
     exclude: tuple[str, ...],
-    encoding: str,
+    encoding: str | None,
+    sheets: options.Sheets,
     seed: int,
     as_json: bool,
 ) -> None:
@@ -72,13 +74,13 @@ def weights(
     if method not in known:
         raise ValueError(f"method {method!r} {'takes no' if runtime else 'needs a'} RUNTIME file")
     tables.check_output(output, [training, runtime])
-    table = tables.read_table(training, encoding)
+    table = tables.read_table(training, encoding, sheets[0])
     if name in table:
         raise ValueError(f"{training} has a column {name!r} already; choose another with --name")
     X = tables.covariates(table, columns, exclude, [outcome, treatment])
     settings: dict[str, Any] = {"method": method, "least_share": least_share, "random_state": seed}
     if runtime:
-        found = shift_weights(X, tables.read_table(runtime, encoding), **settings)
+        found = shift_weights(X, tables.read_table(runtime, encoding, sheets[1]), **settings)
     else:
         found = stable_weights(X, **settings)
     tables.write_table(table.assign(**{name: found}), output)

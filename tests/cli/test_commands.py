@@ -140,6 +140,39 @@ def test_adapt_samples_a_long_file_and_says_so(monkeypatch):
     assert 50 <= int(re.search(r"random sample of (\d+)", report.notes[-1])[1]) <= 75
 
 
+def test_fit_says_how_it_read_each_column_and_which_rows_it_left_out():
+    table = pd.read_csv("train.csv")
+    table["sales"] = table["sales"].mask((table["offer"] == "mail").cumsum() <= 7, "n/a")
+    lost = table["offer"][table["sales"] == "n/a"].value_counts()
+    table.assign(spend=table["spend"].map("{} kg".format)).to_csv("lost.csv", index=False)
+    fit = f"{FIT.replace('train', 'lost')} -b tarnet -p epochs=1 -o lost.rda"
+    assert "--drop-missing-outcome leaves them out" in run(fit, 1).stderr
+    result = run(f"{fit} --drop-missing-outcome")
+    assert f"7 of {(table['offer'] == 'mail').sum()} in 'mail'" in result.stderr
+    assert f"to {400 - lost.sum()} rows" in result.stdout
+    assert "'spend' is a number in kg" in result.stdout
+    assert "'region' is a category: 'north', 'south', 'west'" in result.stdout
+
+
+def test_every_command_reads_a_named_sheet():
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.read_csv("train.csv").to_excel(book, sheet_name="Trial", index=False)
+        RUNTIME.to_excel(book, sheet_name="New", index=False)
+    assert "choose one with --sheet" in run("predict adapted.rda book.xlsx", 1).stderr
+    labels = "-y sales -t offer --exclude customer"
+    for line in (
+        "predict adapted.rda {new}",
+        "adapt model.rda {new} --json",
+        f"fit {{trial}} {labels} --control none -b tarnet -p epochs=1 -o m.rda",
+        f"diagnose {{trial}} {{new}} {labels}",
+        f"weights {{trial}} {{new}} {labels} -o w.csv",
+        f"average {{trial}} --target {{new}} {labels} --control none --treated mail -m ipw",
+        "invariant {trial} -y sales -e region -x age,spend",
+    ):
+        sheets = line.format(trial="book.xlsx --sheet trial", new="book.xlsx --sheet New")
+        assert run(sheets).stdout == run(line.format(trial="train.csv", new="new.csv")).stdout
+
+
 def test_plugins_lists_names_and_parameters():
     assert json.loads(run("plugins --json").stdout)["backbones"]["tarnet"] == "rda"
     assert "restore" in run("plugins").stdout

@@ -1,4 +1,4 @@
-"""CSV and Parquet files as people save them."""
+"""Text and Parquet files as people save them."""
 
 import csv
 import gzip
@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rda_core.protocols import RDAWarning
-from rda_core.table.io import runtime
+from rda_core.table.io import delimited, reading, runtime
 from rda_core.table.io.reading import TableFile, read_table
 from rda_core.table.io.runtime import RuntimeFile
 from rda_core.table.io.writing import check_output, write_table
@@ -56,6 +56,10 @@ def saved(tmp_path):
         f"```csv\n{PLAIN}```\n",
         SEMICOLONS,
         SEMICOLONS.replace(";", "\t"),
+        PLAIN.replace(",", " ").replace("south ", "south,"),
+        PLAIN.encode("utf-16"),
+        SEMICOLONS.replace(";", "\t").encode("utf-16-le"),
+        PLAIN.replace("north", "north,,"),
         SEMICOLONS.replace(".", ",").replace("88000", "88.000").replace("1200", "1.200"),
         SEMICOLONS.replace(".", ",").replace("88000", "88\u00a0000"),
     ],
@@ -71,6 +75,9 @@ def test_every_dialect_gives_the_same_table(saved, text):
         (f"sep=;\n{SEMICOLONS}", "header is on line 2"),
         (f"{HEADER}\n,years,EUR,\n{BODY}", "line 2 holds units"),
         (f"{PLAIN}Total,81.5,83600.5,\n", "last row holds totals"),
+        (f"{SEMICOLONS}Summe;81.5;83600.5;\n".replace(".", ","), "last row holds totals"),
+        (f"{HEADER}\n,-,-,\n{BODY}", "line 2 holds units"),
+        (PLAIN.encode("cp1252"), "read as Windows-1252"),
     ],
 )
 def test_lines_that_are_no_data_are_ignored_aloud(saved, text, message):
@@ -86,8 +93,11 @@ def test_lines_that_are_no_data_are_ignored_aloud(saved, text, message):
         (PLAIN.replace("34.5,", ""), "line 2 of .* has 3 cells"),
         (PLAIN.replace("Zürich", '"Zürich'), "stray quotation mark"),
         (PLAIN.replace("income", "age"), "more than one column is named 'age'"),
-        (PLAIN.encode("cp1252"), "--encoding cp1252"),
-        (b"PK\x03\x04 a workbook", "save the table as CSV"),
+        (PLAIN.replace("north", '"north').replace(', east"', '" east'), "stray quotation mark"),
+        ("dose;age\n1.250;31\n2.500;45\n", "'dose' holds '1.250'.*decimals or thousands"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 of .* has 3 cells"),
+        ("id,kg\n1,70,5\n2,80,1\n3,61,2\n4,77,7\n", "line 2 of .* has 3 cells"),
+        (b"PK\x03\x04 an archive", "as a workbook"),
         (b"PAR1 and then nothing", "as Parquet"),
     ],
 )
@@ -112,6 +122,102 @@ def test_one_column_and_an_unnamed_index(saved):
     assert read_table(saved(",age\n0,31\n")).to_dict("list") == {"Unnamed: 0": [0], "age": [31]}
 
 
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("name\tage\nDoe, J\t31\nRoe, K\t45\n", {"name": ["Doe, J", "Roe, K"], "age": [31, 45]}),
+        ("tags,age\na;b;c,31\nd;e;f,45\n", {"tags": ["a;b;c", "d;e;f"], "age": [31, 45]}),
+        ("home town\nNew York\nSan Jose\n", {"home town": ["New York", "San Jose"]}),
+        ("name\nDoe, J\nRoe, K\n", {"name": ["Doe, J", "Roe, K"]}),
+        ("seen at\n2024-01-31 10:00\n", {"seen at": ["2024-01-31 10:00"]}),
+        ("id;rent\n1;1.357\n2;414\n", {"id": [1, 2], "rent": [1357, 414]}),
+        ("dose\n1,5\n2,25\n", {"dose": [1.5, 2.25]}),
+        ("dose age\n1,5 31\n2,25 45\n", {"dose": [1.5, 2.25], "age": [31, 45]}),
+        ("  dose   age \n   1.5    31\n 12.25     5 \n", {"dose": [1.5, 12.25], "age": [31, 5]}),
+        (
+            '"a" "b"\n"1" 3 "x y"\n"2" 4 "z"\n',
+            {"Unnamed: 0": [1, 2], "a": [3, 4], "b": ["x y", "z"]},
+        ),
+        ("code\n" + "250.1\n250.10\n" * 5, {"code": ["250.1", "250.10"] * 5}),
+        ("a,b\n-,-\n1,2\n,\n3,4\n", {"a": [1, 3], "b": [2, 4]}),
+        (
+            "rent\tn\n414\t1\n1.357\t1\n2.100\t1\n1.020\t1\n1.999\t1\n1.001\t1\n",
+            {"rent": [414, 1357, 2100, 1020, 1999, 1001], "n": [1] * 6},
+        ),
+    ],
+)
+def test_a_separator_or_a_mark_is_taken_for_what_it_is(saved, text, columns):
+    assert read_table(saved(text)).to_dict("list") == columns
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("text", "ages"),
+    [
+        ("age\n30\n\n50\n\n\n", ["30", "", "50"]),
+        ('age\n30\n""\n', ["30", ""]),
+        ("id,age\n-,-\n2,30\n3,50\n", ["-", "30", "50"]),
+        ("hip,age\nPartial,30\nPartial,40\nTotal,60\n", ["30", "40", "60"]),
+        ("hip,age,sex\nPartial,30,1\nPartial,40,0\nTotal,60,1\n", ["30", "40", "60"]),
+    ],
+)
+def test_no_row_of_data_is_lost(saved, text, ages):
+    assert next(TableFile(saved(text)).chunks(["age"]))["age"].to_pylist() == ages
+
+
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
+def test_what_only_a_late_row_shows_still_counts(saved):
+    table = read_table(saved(("id,town\n" + "10,Bonn\n" * 40_000 + "007,Köln\n").encode("cp1252")))
+    assert table.iloc[-1].tolist() == ["007", "Köln"]
+
+
+def test_a_wrong_encoding_is_named(saved):
+    with pytest.raises(ValueError, match="is not utf-8 text"):
+        read_table(saved(PLAIN.encode("cp1252")), "utf-8")
+
+
+@given(
+    st.lists(st.tuples(*[st.text('7a ,;\t"\né', max_size=4)] * 2), max_size=12),
+    st.sampled_from(",;\t|"),
+    st.integers(1, 40),
+)
+def test_blocks_of_any_size_give_the_cells_that_were_written(tmp_path_factory, rows, mark, size):
+    rows = [("1", "first", "row"), ("2", "x", "y"), *((str(n), *row) for n, row in enumerate(rows))]
+    path = tmp_path_factory.getbasetemp() / "blocks.csv"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=mark).writerows([("n", "a", "b"), *rows])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_BLOCK_CHARACTERS", size)
+        chunks = list(TableFile(path, "utf-8").chunks(["n", "a", "b"], 5))
+    assert [tuple(row.values()) for chunk in chunks for row in chunk.to_pylist()] == rows
+
+
+def test_a_sorted_file_settles_its_notation_late(saved, monkeypatch):
+    monkeypatch.setattr(reading, "_CHUNK_CELLS", 0)
+    days = pd.Series(pd.date_range("2024-01-01", periods=40).repeat(20))
+    table = pd.DataFrame({"day": days, "rent": np.arange(400, 1200)})
+    typed = table.assign(rent=[f"{rent:,}".replace(",", ".") for rent in table["rent"]])
+    schema = Schema.learn(table)
+    text = typed.to_csv(sep=";", index=False, date_format="%m/%d/%Y")
+    file = RuntimeFile(saved(text), None, schema)
+    found = [schema.encode(file.frame(chunk)) for chunk in file.chunks(file.covariates, 50)]
+    np.testing.assert_array_equal(np.vstack(found), schema.encode(table))
+
+
+@pytest.mark.parametrize(
+    ("extra", "columns"),
+    [
+        ((), ["age"]),
+        (["REGION", "absent"], ["age", "region"]),
+        (True, [*EXPECTED.columns[[1, 0, 2, 3]]]),
+    ],
+)
+def test_columns_beyond_the_schema_are_read_when_asked(saved, extra, columns):
+    schema = Schema.learn(pd.DataFrame({"age": np.arange(20.5, 40)}))
+    sample, count = RuntimeFile(saved(PLAIN), None, schema, extra=extra).sample(0)
+    assert (sample.columns.tolist(), count) == (columns, 3)
+
+
 def test_a_comma_that_could_mean_either_is_refused(saved):
     with pytest.raises(ValueError, match=r"'dose' holds '1,250'.*decimals or thousands"):
         Schema.learn(read_table(saved("dose;age\n1,250;31\n2,500;45\n3,125;52\n")))
@@ -123,10 +229,11 @@ def test_a_comma_that_could_mean_either_is_refused(saved):
         (["1.500", "1.200,5", "900"], [1500, 1200.5, 900]),
         (["1.500", "1,200.5", "2,000"], [1.5, 1200.5, 2000]),
         (["1,500", "2,000", "900,000"], [1500, 2000, 900_000]),
+        (["414", "900", "1.357"], [414, 900, 1357]),
     ],
 )
 def test_no_chunk_reads_a_number_in_its_own_way(saved, cells, values):
-    schema = Schema.learn(pd.DataFrame({"income": [500.0, 1000.0, 2500.0]}))
+    schema = Schema.learn(pd.DataFrame({"income": np.linspace(500, 2500, 20)}))
     file = RuntimeFile(saved("id;income\n" + "".join(f"a;{c}\n" for c in cells)), "utf-8", schema)
     for rows in (1, 2, 100):
         found = [schema.encode(file.frame(chunk)) for chunk in file.chunks(["income"], rows)]

@@ -1,1 +1,1 @@
-"""CSV and Parquet files."""
+"""Table files: one module reads each format, and `reading` chooses among them."""

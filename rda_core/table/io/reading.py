@@ -1,54 +1,39 @@
-"""Reading a CSV or Parquet file, whole or in chunks."""
+"""Reading a table file of any supported format, whole or in chunks."""
 
-import codecs
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from rda_core.table.frames import distinct_names
-from rda_core.table.io.decimals import find_decimal_commas, with_decimal_points
-from rda_core.table.io.delimited import CsvFile
+from rda_core.table.io import value_labels
+from rda_core.table.io.delimited import DelimitedFile
+from rda_core.table.io.inference import typed
+from rda_core.table.io.json_lines import JsonLinesFile
+from rda_core.table.io.notation import find_decimal_commas, with_decimal_points
+from rda_core.table.io.parquet import ParquetFile
+from rda_core.table.io.source import FileSource
+from rda_core.table.io.statistical import SUFFIXES, StatisticalFile
+from rda_core.table.io.text import TextFile
+from rda_core.table.io.workbook import Workbook
 
 File = str | os.PathLike[str]
 
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _CHUNK_CELLS = 1_000_000
-# Python holds a cell in some sixty bytes, and is quickest on rows that are still in the cache.
-_PARSED_CELLS = 20_000
-_HEAD_CELLS = 200_000
-# Digits that would not survive as a number.
-_CODE = r"^[+-]?(0[\dxX]|\d{16,}$)"
+_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 class TableFile:
-    """A file's header, and its rows on demand. `count` is a rough one for a CSV file."""
+    """A file's header, and its rows on demand. `count` is a guess at their number, or None."""
 
-    def __init__(self, path: File, encoding: str = "utf-8") -> None:
+    def __init__(self, path: File, encoding: str | None = None, sheet: str | None = None) -> None:
         self.path = Path(path)
-        if self.path.exists() and not self.path.is_file():
-            raise OSError(f"cannot read {path}: it is not a regular file")
-        with self.path.open("rb") as file:
-            mark = file.read(4)
-        self._csv = None
-        if mark == b"PAR1" or is_parquet_name(path):
-            with self._parquet() as parquet:
-                names, self.count = parquet.schema_arrow.names, parquet.metadata.num_rows
-        elif mark in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            raise ValueError(
-                f"{path} is a workbook or an archive; save the table as CSV or Parquet"
-            )
-        else:
-            self._csv = CsvFile(self.path, _codec(encoding))
-            names, self.count = self._csv.names, self._csv.lines
-        self.names = distinct_names(name for name in names if name != "__index_level_0__")
+        self.source = _open(self.path, encoding, sheet)
+        self.names, self.count = self.source.names, self.source.count
 
     def chunk_rows(self, columns: Sequence[str]) -> int:
         return max(_CHUNK_CELLS // max(len(columns), 10), 100)
@@ -56,62 +41,64 @@ class TableFile:
     def chunks(self, columns: Sequence[str], rows: int | None = None) -> Iterator[pa.Table]:
         """At least one table of at most `rows` rows, with the cells as they are in the file."""
         rows = rows or self.chunk_rows(columns)
-        if self._csv is not None:
-            yield from self._csv_chunks(self._csv, columns, rows)
-            return
-        with self._parquet() as parquet:
-            if not self.count:
-                yield parquet.schema_arrow.empty_table().select(columns)
-            # One reader over all row groups would keep each one's buffers to the end.
-            for group in range(parquet.num_row_groups):
-                for batch in parquet.iter_batches(rows, [group], columns, use_threads=False):
-                    yield pa.Table.from_batches([batch])
+        held, is_first = None, True
+        for batch in self.source.batches(columns):
+            if self.source.is_text:
+                batch = pa.table([cells.fill_null("") for cells in batch.columns], names=columns)
+            held = batch if held is None else joined([held, batch])
+            while len(held) >= rows:
+                yield held[:rows]
+                held, is_first = held[rows:], False
+        if held or is_first:
+            yield held
 
-    def decimal_commas(
-        self, columns: Sequence[str], typical: Mapping[str, float] | None = None
-    ) -> dict[str, bool]:
-        """What `with_decimal_points` needs, found from the same first rows for any chunk size."""
-        head = next(self.chunks(columns, max(_HEAD_CELLS // max(len(columns), 1), 1_000)))
-        return find_decimal_commas(head, typical or {})
+    def read(
+        self, columns: Sequence[str] | None = None, coded: Collection[str] = ()
+    ) -> pd.DataFrame:
+        """Some columns in every row. Or every column, less the empty rows of a text or a sheet.
 
-    def read(self, columns: Sequence[str] | None = None) -> pd.DataFrame:
-        """Some columns in every row. Or every column, less a CSV file's empty rows."""
-        table = pa.concat_tables(self.chunks(self.names if columns is None else columns))
-        table = with_decimal_points(table, find_decimal_commas(table[:100_000], {}))
-        if self._csv is None:
-            return as_pandas(table)
-        if columns is None:
-            is_filled = [pc.not_equal(cells, "").to_numpy() for cells in table.columns]
-            table = table.filter(np.logical_or.reduce(is_filled))
-        return as_pandas(pa.table(list(map(_typed, table.columns)), names=table.column_names))
+        A column of labelled codes is a category of its labels, unless it is among the `coded`.
+        """
+        table = joined(list(self.source.batches(self.names if columns is None else columns)))
+        table = with_decimal_points(table, find_decimal_commas(table, self.source.separator, {}))
+        if self.source.is_text:
+            table = _without_empty_rows(table) if columns is None else table
+            with ThreadPoolExecutor(pa.cpu_count()) as pool:
+                table = pa.table(list(pool.map(typed, table.columns)), names=table.column_names)
+        levelled = [
+            name
+            for name, labels in self.source.labels.items()
+            if name in table.column_names and value_labels.are_levels(table[name], labels)
+        ]
+        return as_pandas(self.labelled(table, set(levelled) - set(coded)))
 
-    def _csv_chunks(self, file: CsvFile, columns: Sequence[str], rows: int) -> Iterator[pa.Table]:
-        width, records = len(file.names), iter(file)
-        positions = [file.names.index(name) for name in columns]
-        step, is_first = max(_PARSED_CELLS // width, 1), True
-        while True:
-            chunk, parts = islice(records, rows), []
-            while part := list(chain.from_iterable(islice(chunk, step))):
-                parts.append(pa.array(part, pa.large_string()))
-            if not parts and not is_first:
-                return
-            cells = pa.concat_arrays(parts) if parts else pa.array([], pa.large_string())
-            chosen = [cells.take(np.arange(at, len(cells), width)) for at in positions]
-            yield pa.table(chosen, names=list(columns))
-            is_first = False
-
-    @contextmanager
-    def _parquet(self) -> Iterator[pq.ParquetFile]:
-        try:
-            with pq.ParquetFile(self.path, buffer_size=2**16, pre_buffer=False) as parquet:
-                yield parquet
-        except (pa.ArrowException, OSError) as error:
-            raise ValueError(f"cannot read {self.path} as Parquet: {error}") from None
+    def labelled(self, table: pa.Table, levelled: Collection[str]) -> pa.Table:
+        """The table with labels in place of the `levelled` columns' codes."""
+        for at, name in enumerate(table.column_names):
+            if labels := self.source.labels.get(name):
+                read = value_labels.as_labels if name in levelled else value_labels.as_amounts
+                table = table.set_column(at, name, read(table[name], labels))
+        return table
 
 
-def read_table(path: File, encoding: str = "utf-8") -> pd.DataFrame:
-    """The whole file. In a CSV file, plain numbers become numbers, and `007` stays text."""
-    return TableFile(path, encoding).read()
+def read_table(path: File, encoding: str | None = None, sheet: str | None = None) -> pd.DataFrame:
+    """Read a whole table file, as the commands do.
+
+    Parameters
+    ----------
+    path : str or path
+        CSV or other delimited text, JSON Lines, Parquet, a workbook, or a Stata, SPSS or SAS file.
+    encoding : str, optional
+        That of a text file. UTF-8, UTF-16 and Windows-1252 need none.
+    sheet : str, optional
+        The sheet's name, for a workbook with several tables.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Plain numbers are numbers, `007` stays text, and labelled codes are categories.
+    """
+    return TableFile(path, encoding, sheet).read()
 
 
 def as_pandas(table: pa.Table) -> pd.DataFrame:
@@ -123,21 +110,36 @@ def is_parquet_name(path: File) -> bool:
     return Path(path).suffix.casefold() in (".parquet", ".pq")
 
 
-def _codec(encoding: str) -> str:
-    try:
-        "".encode(encoding)
-        name = codecs.lookup(encoding).name
-    except LookupError:
-        raise ValueError(f"unknown encoding {encoding!r}; try utf-8, cp1252 or utf-16") from None
-    return "utf-8-sig" if name == "utf-8" else name
+def _open(path: Path, encoding: str | None, sheet: str | None) -> FileSource:
+    if path.exists() and not path.is_file():
+        raise OSError(f"cannot read {path}: it is not a regular file")
+    with path.open("rb") as file:
+        mark = file.read(4)
+    if not mark:
+        raise ValueError(f"{path} is empty")
+    if mark == b"PAR1" or is_parquet_name(path):
+        return ParquetFile(path)
+    if mark in _WORKBOOK_MARKS:
+        return Workbook(path, sheet)
+    if path.suffix.casefold() in SUFFIXES:
+        return StatisticalFile(path, encoding)
+    text = TextFile(path, encoding)
+    is_json = {".json", ".jsonl", ".ndjson"} & {suffix.casefold() for suffix in path.suffixes[-2:]}
+    return JsonLinesFile(text) if is_json or mark.startswith(b'{"') else DelimitedFile(text)
 
 
-def _typed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    if not pc.any(pc.match_substring_regex(pc.unique(cells), _CODE)).as_py():
-        for kind in (pa.int64(), pa.float64()):
-            with suppress(pa.ArrowInvalid):
-                # A cast that fails is slow, so the first cells go ahead.
-                cells[:100].cast(kind)
-                return cells.cast(kind)
-    return cells
+def joined(tables: list[pa.Table]) -> pa.Table:
+    # A batch of a statistical file has no type for a column of dates without a value.
+    return pa.concat_tables(tables, promote_options="permissive")
+
+
+def _without_empty_rows(table: pa.Table) -> pa.Table:
+    """A row of dashes is as empty as one of bare separators."""
+    empty = pa.array(np.arange(len(table)))
+    for cells in table.columns:
+        # Most rows are ruled out by the first column, and nothing else of them is looked at.
+        suspects = cells if len(empty) == len(table) else cells.take(empty)
+        empty = empty.filter(pc.is_in(suspects, pa.array([None, "-"], cells.type)).combine_chunks())
+        if not len(empty):
+            return table
+    return table.take(np.delete(np.arange(len(table)), empty))

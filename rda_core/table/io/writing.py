@@ -14,9 +14,12 @@ import pyarrow.parquet as pq
 
 from rda_core.files import atomic_path, writable
 from rda_core.protocols import warn
-from rda_core.table.io.reading import COMPRESSIONS, File, is_parquet_name
+from rda_core.table.io.reading import File, is_parquet_name
+from rda_core.table.io.statistical import SUFFIXES
+from rda_core.table.io.text import COMPRESSIONS
 from rda_core.table.plain import printable
 
+_UNWRITTEN = SUFFIXES | {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".zip", ".xz"}
 # A spreadsheet that splits on another separator starts a cell after that one too.
 _FORMULA = r"(^|[;\t\r\n])([\s\"]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
 _HARMLESS = r"^\s*[+-]?[\d.]*([eE][+-]?\d+)?\s*$"
@@ -46,7 +49,7 @@ def write_table(frame: pd.DataFrame, path: File, *, inputs: Iterable[File | None
 
 def write_chunks(chunks: Iterable[pa.Table], path: File) -> None:
     """Write one or more tables with the same columns, one at a time."""
-    if Path(path).suffix.casefold() in (".xlsx", ".xls", ".json", ".zip", ".xz"):
+    if Path(path).suffix.casefold() in _UNWRITTEN:
         raise ValueError(f"cannot write {path}: name a .csv or a .parquet file")
     with atomic_path(path) as draft:
         if is_parquet_name(path):
@@ -56,7 +59,7 @@ def write_chunks(chunks: Iterable[pa.Table], path: File) -> None:
                 for chunk in chain([first], rest):
                     writer.write_table(chunk)
             return
-        stream = pa.output_stream(draft, COMPRESSIONS.get(Path(path).suffix))
+        stream = pa.output_stream(draft, COMPRESSIONS.get(Path(path).suffix.casefold()))
         with io.TextIOWrapper(stream, "utf-8", newline="") as text:
             write_csv(chunks, text)
 
