@@ -20,7 +20,7 @@ from rda_core.testing.shared_checks import (
     require,
     require_same,
 )
-from rda_core.testing.state_checks import no_rows_in_state, state_round_trip
+from rda_core.testing.state_checks import no_extremes_in_state, no_rows_in_state, state_round_trip
 from rda_core.training.hooks import TrainingHook
 from rda_core.training.network import Batch
 
@@ -153,7 +153,7 @@ class _Witness(TrainingHook):
 
     epochs = gradients = 0
 
-    def start(self, model: Backbone, encoder: Any, device: torch.device) -> None:
+    def start(self, model: Any, encoder: Any, device: torch.device) -> None:
         self._encoder = encoder
 
     def penalty(self, batch: Batch) -> Any:
@@ -180,5 +180,5 @@ BACKBONE_CHECKS = (
     *SHARED_CHECKS,
     *(known_effect, potential_outcomes, seeds, parameters, pickling),
     *(training_gaps, sample_weights, multiple_arms, binary_outcome, hooks),
-    *(state_round_trip, no_rows_in_state),
+    *(state_round_trip, no_rows_in_state, no_extremes_in_state),
 )

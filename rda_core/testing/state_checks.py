@@ -1,5 +1,6 @@
 """Checks of what a backbone hands to `save`."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from rda_core.storage import container
 from rda_core.testing.problem import NUMBERS
 from rda_core.testing.shared_checks import Fitted, effects, require, require_same
 
+_NUMBER = re.compile(r"-?\d+\.\d+(?:e[+-]?\d+)?")
 # What `load` restores by itself.
 _CORE_STATE = (
     *("schema_", "arms_", "is_binary_", "posterior_"),
@@ -51,11 +53,30 @@ def no_rows_in_state(subject: Fitted) -> None:
                 require(np.isinf(distances).all(), failure)
 
 
+def no_extremes_in_state(subject: Fitted) -> None:
+    """No array or text holds the largest or smallest value of a column, which is one row's own."""
+    model, width = subject.model, len(NUMBERS)
+    if not model.capabilities.exportable:
+        return
+    features = model.schema_.features(model.encode(subject.rows))[:, :width]
+    stored = np.concatenate([[], *(array.ravel() for array in _arrays(model.export_state()))])
+    for table in (features, subject.rows[NUMBERS].to_numpy()):
+        for name, cells in zip(NUMBERS, table.T, strict=True):
+            for end in (cells.min(), cells.max()):
+                failure = f"the exported state holds an exact extreme of column {name!r}"
+                # Text often keeps six digits, which are enough to single a row out.
+                require(not np.isclose(stored, end, 5e-6, 0).any(), failure)
+
+
 def _arrays(state: Any) -> Iterator[Array]:
     if isinstance(state, dict):
         state = list(state.values())
     if isinstance(state, np.ndarray):
         yield state.astype(float)
+        if state.dtype == np.uint8:
+            yield from _arrays(state.tobytes().decode("ascii", "ignore"))
+    elif isinstance(state, str):
+        yield np.array(_NUMBER.findall(state), dtype=float)
     elif isinstance(state, list | tuple):
         yield np.array([item for item in state if isinstance(item, float)])
         for item in state:

@@ -109,6 +109,20 @@ class KeepsRows(Sound):
         return super().export_state() | {"kernel": [{"points": self.inducing_points_}]}
 
 
+class PrintsRows(KeepsRows):
+    def export_state(self):
+        return {"slopes": self.slopes_, "points": str(self.inducing_points_.T.tolist())}
+
+
+class KeepsRanges(Sound):
+    def learn(self, data, hooks):
+        super().learn(data, hooks)
+        self.ranges_ = " ".join(f"[{c.min():.7g}:{c.max():.7g}]" for c in data.features.T)
+
+    def export_state(self):
+        return super().export_state() | {"ranges": self.ranges_}
+
+
 @pytest.mark.parametrize(
     ("faulty", "check"),
     [
@@ -126,6 +140,8 @@ class KeepsRows(Sound):
         (DropsHooks, "hooks"),
         (ForgetsState, "state_round_trip"),
         (KeepsRows, "no_rows_in_state"),
+        (PrintsRows, "no_rows_in_state"),
+        (KeepsRanges, "no_extremes_in_state"),
     ],
 )
 def test_a_fault_fails_its_check(faulty, check):
