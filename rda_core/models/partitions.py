@@ -19,6 +19,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 10
+# Earlier versions of `map_partitions` hand a delayed argument over as it is.
+_RESOLVES_DELAYED = (2025, 7)
 
 
 def lazy_effect(schema: Schema, effect: Callable[[Any], Array], table: Any) -> Any:
@@ -26,8 +28,10 @@ def lazy_effect(schema: Schema, effect: Callable[[Any], Array], table: Any) -> A
     import dask
 
     schema.read(table._meta)
-    # As a task of its own, the model travels once to each worker, not once for each partition.
-    work = dask.delayed(partial(_effect, effect), traverse=False)
+    work: Any = partial(_effect, effect)
+    if tuple(map(int, dask.__version__.split(".")[:2])) >= _RESOLVES_DELAYED:
+        # As a task of its own, the model travels once to each worker, not once for each partition.
+        work = dask.delayed(work, traverse=False)
     return table.map_partitions(_run, work, meta=("effect", "float64"))
 
 
@@ -59,11 +63,10 @@ def map_in_order(
         from distributed import KilledWorker
 
         # Unlike scattered data, a task outlives the worker that held its result.
-        submit = partial(_submit, client)
-        shared, running = submit(_same, work), deque[Any]()
+        shared, running = submit(client, _same, work), deque[Any]()
         try:
             for item in items:
-                running.append(submit(_run, item, shared))
+                running.append(submit(client, _run, item, shared))
                 while len(running) > 2 * max(sum(client.nthreads().values()), 1):
                     yield running.popleft().result()
             while running:
@@ -72,7 +75,8 @@ def map_in_order(
             raise OSError("workers keep dying on one chunk; try fewer rows in a chunk") from None
 
 
-def _submit(client: Any, *call: Any) -> Any:
+def submit(client: Any, *call: Any) -> Any:
+    """The future of a call that carries its own data."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         return client.submit(*call, pure=False)
