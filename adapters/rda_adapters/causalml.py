@@ -38,6 +38,9 @@ def _learner_view(model: Any) -> Foreign:
     # The DR-learner keeps a model for each fold, and the S-learner puts the treatment first.
     inner, first = inner[0] if isinstance(inner, list) else inner, int(is_a(model, "BaseSLearner"))
     names, width = (getattr(inner, name, None) for name in ("feature_names_in_", "n_features_in_"))
+    # An S-learner's model sees numbered columns, so its names are none of the user's.
+    if names is not None and first and names[0] in ("0", "Column_0"):
+        names = None
     return Foreign(
         model.predict,
         (model.control_name, *model.t_groups.tolist()),

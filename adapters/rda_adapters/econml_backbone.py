@@ -1,13 +1,13 @@
 """econml estimators that are fitted here, and so get the schema, the gaps and the profile."""
 
-import copy
 import inspect
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from rda_adapters.econml import effects, standard_errors
+from rda_adapters.econml_estimators import standard_errors
+from rda_adapters.econml_settings import classifies, seeded_copy, use_probabilities
 from rda_adapters.recognition import comes_from, is_a, require_fitted
 from rda_core.models.backbone import Backbone
 from rda_core.models.data import TrainingData
@@ -36,17 +36,19 @@ class Learner(Backbone):
         weights = {} if (data.weight == 1).all() else {"sample_weight": data.weight}
         members = []
         for features in track(data.all_features, "Fitting econml"):
-            members.append(self.make(data))
-            _seed(members[-1], data.seed)
+            members.append(seeded_copy(self.make(data), data.seed))
             members[-1].fit(data.outcome, data.arm, X=features.astype(float), **weights)
         self.estimator_ = members[0] if len(members) == 1 else tuple(members)
 
     def predict(self, features: Array) -> Array:
-        return np.asarray(np.mean([effects(member, features) for member in self._members()], 0))
+        effects = [
+            member.const_marginal_effect(features.astype(float)) for member in self._members()
+        ]
+        return np.reshape(np.mean(effects, 0), (len(features), -1))
 
     def predict_sd(self, features: Array, treated: int, control: int) -> Array:
-        members = self._members()
-        errors = [standard_errors(member, features, treated, control) for member in members]
+        members, features = self._members(), features.astype(float)
+        errors = [standard_errors(member, features, treated, control)[:, 0] for member in members]
         variance = np.square(errors).mean(0)
         if len(members) > 1:
             # Rubin's rule: disagreement between the completions is uncertainty too.
@@ -76,9 +78,12 @@ class EconML(Learner):
         has_arms = getattr(estimator, "discrete_treatment", True)
         return econml_capabilities(
             multiple_arms=has_arms and not is_a(estimator, "NonParamDML"),
-            continuous_outcome=not getattr(estimator, "discrete_outcome", False),
+            continuous_outcome=not (
+                getattr(estimator, "discrete_outcome", False) or classifies(estimator)
+            ),
             sample_weight="sample_weight" in inspect.signature(estimator.fit).parameters,
-            uncertainty=is_a(estimator, *_WITH_STANDARD_ERRORS),
+            uncertainty=is_a(estimator, *_WITH_STANDARD_ERRORS)
+            and getattr(estimator, "inference", True),
         )
 
     def make(self, data: TrainingData) -> Any:
@@ -87,19 +92,10 @@ class EconML(Learner):
                 f"expected an econml estimator as estimator=, got {self.estimator!r}; "
                 "or use a preset, such as backbone('econml-causal-forest')"
             )
-        estimator = copy.deepcopy(self.estimator)
+        estimator = seeded_copy(self.estimator, data.seed)
+        if classifies(estimator):
+            use_probabilities(estimator)
         if hasattr(estimator, "categories"):
             # It is given positions of arms, not the user's labels.
             estimator.categories = "auto"
         return estimator
-
-
-def _seed(part: Any, seed: int) -> None:
-    """Set every `random_state` that is unset, so that none falls back on the global generator."""
-    if isinstance(part, list | tuple):
-        for item in part:
-            _seed(item, seed)
-    elif hasattr(part, "fit") or hasattr(part, "get_n_splits"):
-        if vars(part).get("random_state", seed) is None:
-            part.random_state = seed
-        _seed(list(vars(part).values()), seed)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from rda_adapters.recognition import comes_from, is_a, require_fitted
-from rda_adapters.torch import frozen_copy, run
+from rda_adapters.torch_calls import frozen_copy, run
 from rda_core.protocols import Array, Foreign
 
 _DRAWS = 32
@@ -17,7 +17,7 @@ def view(model: Any) -> Foreign | None:
     if not comes_from(model, "pyro.contrib.cevae"):
         return None
     require_fitted(model, "whiten")
-    effects = partial(_effects, frozen_copy(model))
+    effects = partial(_effects, frozen_copy(model).float())
     return Foreign(partial(run, effects, chunk_rows=256), width=model.feature_dim)
 
 

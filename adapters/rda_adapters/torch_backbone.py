@@ -37,7 +37,7 @@ class Torch(NeuralBackbone):
         network = Network(encoder, Outcomes(head)).cpu().float().eval()
         try:
             # This also gives lazy layers their sizes.
-            arms = network(torch.zeros(2, shape.features)).shape[1]
+            arms = network(torch.zeros(2, shape.features, dtype=torch.float32)).shape[1]
         except RuntimeError as error:
             raise ValueError(
                 f"the encoder and head failed on {shape.features} features (one for each number "

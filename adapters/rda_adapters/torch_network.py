@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rda_adapters.torch import run
-from rda_core.protocols import Array, Foreign
+from rda_adapters.torch_calls import frozen_copy
 from rda_core.table.schema import Schema
 from rda_core.training.network import Network
 
@@ -55,14 +54,7 @@ class OwnUnits(nn.Module):
         return features @ self.slopes + self.offsets
 
 
-def two_level_view(encoder: nn.Module, head: nn.Module) -> Foreign:
-    model = Network(encoder, Outcomes(head)).eval()
-
-    def effects(table: Any) -> Array:
-        outcomes = run(model, table)
-        return np.asarray(outcomes[:, 1:] - outcomes[:, :1])
-
-    def network(schema: Schema) -> Network:
-        return Network(nn.Sequential(OwnUnits(schema), encoder), model.head).eval()
-
-    return Foreign(effects, arms=(), network=network)
+def latent_network(encoder: nn.Module, head: nn.Module, schema: Schema) -> Network:
+    """Copies of a frozen encoder and head that read features, in the trainer's precision."""
+    encoder, head = (frozen_copy(part).float() for part in (encoder, head))
+    return Network(nn.Sequential(OwnUnits(schema).float(), encoder), Outcomes(head)).eval()

@@ -12,6 +12,7 @@ import pandas as pd
 
 from rda_core import registry
 from rda_core.detection.units import check_units
+from rda_core.models.contrasts import Contrasts, DoseResponse, Doses, Pair
 from rda_core.models.partitions import lazy_effect
 from rda_core.protocols import Array, Capabilities
 from rda_core.restoration import averaging
@@ -19,6 +20,9 @@ from rda_core.restoration.posterior import Posterior
 from rda_core.table.frames import listing
 from rda_core.table.labels import Arms
 from rda_core.table.schema import Reading, Schema
+
+# From complete coded rows to one number for each.
+ByRow = Callable[[Array], Array]
 
 
 class FittedModel(ABC):
@@ -47,27 +51,112 @@ class FittedModel(ABC):
         """As `clean_responses`, for coded rows as they arrived."""
         return averaging.average(self.posterior_, rows, self.clean_responses, len(self.arms_))
 
-    def effect(self, X: Any, *, treated: Any = None, control: Any = None) -> Array:
-        """The effect of one arm against the control for each row: shape (rows,).
+    def effect(
+        self, X: Any, *, treated: Any = None, control: Any = None, T0: Any = None, T1: Any = None
+    ) -> Array:
+        """Each row's effect of one arm against another.
 
-        A Dask DataFrame gives a lazy Dask Series.
+        Parameters
+        ----------
+        X : table
+            Covariates, matched by name. Cells and columns may be missing.
+        treated : label or one label for each row, optional
+            The arm to compare, which two arms need not name. For a continuous treatment, a dose.
+        control : label or one label for each row, optional
+            The arm or dose to compare with. The default is the model's control.
+        T0, T1 : optional
+            econml's names for `control` and `treated`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            For a Dask DataFrame, a lazy Dask Series.
+
+        Examples
+        --------
+        >>> model.effect(X, treated="drug", control="diet")
         """
-        self.check_fitted()
-        arm, base = self.arms_.contrast(treated, control)
+        treated, control = _under_our_names(treated, control, T0, T1)
+        contrasts = self._contrasts(treated, control)
         if is_dask(X):
+            if np.ndim(treated) or np.ndim(control):
+                raise ValueError(
+                    "a Dask DataFrame takes one pair of arms or doses for all its rows"
+                )
             ask = partial(self.effect, treated=treated, control=control)
             return lazy_effect(self.schema_, ask, X)  # type: ignore[no-any-return]
-        responses = self.answer(X, lambda model, rows: model.responses(rows))
-        return np.asarray(responses[:, arm] - responses[:, base])
+
+        def effects(model: FittedModel, rows: Array, arm: int, base: int) -> Array:
+            responses = model.responses(rows)
+            return np.asarray(responses[:, [arm]] - responses[:, [base]])
+
+        return self._compare(X, contrasts, effects, 1)[:, 0]
+
+    def ate(
+        self, X: Any, *, treated: Any = None, control: Any = None, T0: Any = None, T1: Any = None
+    ) -> float:
+        """The mean of `effect` over the rows.
+
+        Parameters
+        ----------
+        X, treated, control, T0, T1
+            As for `effect`.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> model.ate(X[X["age"] > 65])
+        """
+        effects: Any = self.effect(X, treated=treated, control=control, T0=T0, T1=T1)
+        if is_dask(X):
+            return float(effects.mean().compute())
+        if not len(effects):
+            raise ValueError("an average effect needs at least one row, got none")
+        return float(effects.mean())
 
     def effect_interval(
-        self, X: Any, alpha: float = 0.1, *, treated: Any = None, control: Any = None
+        self,
+        X: Any,
+        alpha: float = 0.1,
+        *,
+        treated: Any = None,
+        control: Any = None,
+        T0: Any = None,
+        T1: Any = None,
     ) -> tuple[Array, Array]:
-        """`(low, high)` for each row's true effect: model error and corruption together."""
-        self.check_fitted()
-        arms = self.arms_.contrast(treated, control)
-        ends = self.answer(X, lambda model, rows: np.transpose(model.interval(rows, alpha, *arms)))
-        return ends[:, 0], ends[:, 1]
+        """An interval for each row's true effect: model error and corruption together.
+
+        Parameters
+        ----------
+        X, treated, control, T0, T1
+            As for `effect`.
+        alpha : float, default 0.1
+            The share of true effects that the intervals may miss.
+
+        Returns
+        -------
+        low, high : ndarray of shape (rows,)
+
+        Raises
+        ------
+        TypeError
+            If the model has no uncertainty of its own.
+
+        Examples
+        --------
+        >>> low, high = model.effect_interval(X, alpha=0.05)
+        """
+        treated, control = _under_our_names(treated, control, T0, T1)
+
+        def ends(model: FittedModel, rows: Array, arm: int, base: int) -> Array:
+            return np.transpose(model.interval(rows, alpha, arm, base))
+
+        # A lower dose against a higher one turns the interval round.
+        low, high = np.sort(self._compare(X, self._contrasts(treated, control), ends, 2)).T
+        return low, high
 
     def interval(self, rows: Array, alpha: float, arm: int, base: int) -> tuple[Array, Array]:
         """`effect_interval` for coded rows and arm positions."""
@@ -78,12 +167,9 @@ class FittedModel(ABC):
             )
         if not 0 < alpha < 1:
             raise ValueError(f"alpha must lie between 0 and 1, got {alpha!r}")
+        centre, sd = self.unadapted.clean_gaussian(alpha, arm, base)
         low, effects, high = averaging.interval(
-            self.posterior_,
-            rows,
-            lambda clean: self.clean_effect(clean, arm, base)[:, None],
-            lambda clean: self.clean_effect_sd(clean, arm, base),
-            alpha,
+            self.posterior_, rows, lambda clean: centre(clean)[:, None], sd, alpha
         )
         if not self.is_averaged:
             effects = np.subtract(*self.responses(rows)[:, [arm, base]].T)
@@ -92,7 +178,27 @@ class FittedModel(ABC):
         return (np.maximum(low, -1), np.minimum(high, 1)) if self.is_binary_ else (low, high)
 
     def potential_outcomes(self, X: Any) -> pd.DataFrame:
-        """Each row's expected outcome under each arm, with a column for each arm."""
+        """Each row's expected outcome under each arm.
+
+        Parameters
+        ----------
+        X : table
+            As for `effect`.
+
+        Returns
+        -------
+        DataFrame
+            Rows by arms.
+
+        Raises
+        ------
+        TypeError
+            If the model estimates effects only.
+
+        Examples
+        --------
+        >>> model.potential_outcomes(X)["drug"]
+        """
         self.check_fitted()
         if not self.capabilities.potential_outcomes:
             raise TypeError("this model estimates effects only, not the outcome under each arm")
@@ -100,22 +206,43 @@ class FittedModel(ABC):
         return pd.DataFrame(responses, index=_index(X), columns=list(self.arms_.labels))
 
     def worth_asking(self, X: Any, *, treated: Any = None, control: Any = None) -> pd.DataFrame:
-        """How much knowing each missing cell would narrow its row's effect; 0 for other cells.
+        """How much knowing each missing cell would narrow its row's effect.
 
-        The value is the expected drop in the effect's standard deviation, in the outcome's units.
+        Parameters
+        ----------
+        X, treated, control
+            As for `effect`.
+
+        Returns
+        -------
+        DataFrame
+            Rows by covariates: the expected drop in the effect's standard deviation, in the
+            outcome's units. It is 0 for a cell that is present.
+
+        Examples
+        --------
+        >>> model.worth_asking(X).idxmax(axis=1)  # the best question for each row
         """
-        self.check_fitted()
-        arm, base = self.arms_.contrast(treated, control)
+        contrasts = self._contrasts(treated, control)
+        names = [column.name for column in self.schema_.columns]
+        gains = self._compare(X, contrasts, lambda model, *rest: model.narrowing(*rest), len(names))
+        return pd.DataFrame(np.abs(gains), index=_index(X), columns=names)
 
-        def narrowing(model: FittedModel, rows: Array) -> Array:
-            return averaging.narrowing(
-                model.posterior_, rows, lambda clean: model.clean_effect(clean, arm, base)[:, None]
-            )
+    def narrowing(self, rows: Array, arm: int, base: int) -> Array:
+        """`worth_asking` for coded rows and arm positions."""
+        return averaging.narrowing(
+            self.posterior_, rows, lambda clean: self.clean_effect(clean, arm, base)[:, None]
+        )
 
-        gains = self.answer(X, narrowing)
-        return pd.DataFrame(gains, index=_index(X), columns=[c.name for c in self.schema_.columns])
+    def clean_gaussian(self, alpha: float, arm: int, base: int) -> tuple[ByRow, ByRow]:
+        """The mean and deviation, for clean rows, of a Gaussian with this model's own interval."""
+        return (
+            lambda rows: self.clean_effect(rows, arm, base),
+            lambda rows: self.clean_effect_sd(rows, arm, base),
+        )
 
     def clean_effect(self, rows: Array, treated: int, control: int) -> Array:
+        """For complete, true coded rows: the effect of one arm against another, by position."""
         responses = self.clean_responses(rows)
         return np.asarray(responses[:, treated] - responses[:, control])
 
@@ -137,20 +264,104 @@ class FittedModel(ABC):
         """A model's chance to refuse a table that it cannot answer for."""
 
     @property
+    def unadapted(self) -> "FittedModel":
+        """The model that answers for clean rows: a backbone itself, or the one that was adapted."""
+        return self if hasattr(self, "fit") else self.model  # type: ignore[attr-defined]
+
+    @property
+    def comparison(self) -> str:
+        """The arms that are compared, in words: `'mail' against 'no mail'`."""
+        control, *others = self.arms_.labels
+        words = f"{listing(others, 6)} against {control!r}"
+        return words if self.unadapted.dose_response is None else f"dose {words}"
+
+    @property
+    def dose_response(self) -> DoseResponse | None:
+        """How effects depend on a continuous treatment. None where the treatment has arms."""
+        return None
+
+    @property
+    def carried(self) -> list[str]:
+        """The columns that a foreign model reads though they are not modelled, such as text."""
+        return []
+
+    def carried_cells(self, X: Any) -> pd.DataFrame | None:
+        """A table's `carried` columns, if there are any."""
+        return None
+
+    def variant(
+        self, asked: "FittedModel", doses: Doses | None, cells: pd.DataFrame | None
+    ) -> "FittedModel":
+        """`asked`, which is this model or one adapted from it, at other doses or carried cells."""
+        return asked
+
+    @property
     def n_features_in_(self) -> int:
+        """The number of columns in the training table."""
         return len(self.schema_.names)
 
     @property
     def feature_names_in_(self) -> Array:
+        """The training table's column names, if it had any."""
         if not self.schema_.named:
             raise AttributeError("this model was fitted on a table without column names")
         return np.array(self.schema_.names, dtype=object)
 
     def check_fitted(self) -> None:
+        """Raise a ValueError unless the model is fitted."""
         if not hasattr(self, "arms_"):
             raise ValueError(
                 f"this {type(self).__name__} is not fitted; call fit(X, y, treatment=...) first"
             )
+
+    def _contrasts(self, treated: Any, control: Any) -> Contrasts:
+        self.check_fitted()
+        return Contrasts.read(self.arms_, self.unadapted.dose_response, treated, control)
+
+    def _compare(
+        self,
+        X: Any,
+        contrasts: Contrasts,
+        ask: "Callable[[FittedModel, Array, int, int], Array]",
+        width: int,
+    ) -> Array:
+        """`answer` for a question about two arms, whose answers are (rows, width)."""
+        cells = self.unadapted.carried_cells(X)
+
+        def put(model: FittedModel, rows: Array, pair: Pair, at: Array | None = None) -> Array:
+            model = model.unadapted.variant(
+                model, pair.doses, None if cells is None else cells.iloc[at]
+            )
+            return ask(model, rows, pair.arm, pair.base)
+
+        if cells is None and contrasts.pair_of_row is None:
+            return contrasts.scaled(self.answer(X, partial(put, pair=contrasts.pairs[0])))
+        shares = self._shares(X)
+        count = sum(len(at) for _, _, at in shares)
+        answers = np.empty((count, width))
+        for model, rows, at in shares:
+            for pair, chosen in contrasts.among(at, count):
+                answers[at[chosen]] = put(model, rows[chosen], pair, at[chosen])
+        return contrasts.scaled(answers)
+
+    def _shares(self, X: Any) -> "list[tuple[FittedModel, Array, Array]]":
+        """Each model that `answer` asks, with its coded rows and their positions in the table."""
+        asked: list[tuple[FittedModel, Array]] = []
+
+        def number(model: FittedModel, rows: Array) -> Array:
+            start = sum(len(earlier) for _, earlier in asked)
+            asked.append((model, rows))
+            return np.arange(start, start + len(rows), dtype=float)
+
+        positions = np.argsort(self.answer(X, number))
+        parts = np.split(positions, np.cumsum([len(rows) for _, rows in asked], dtype=int))
+        return [(model, rows, at) for (model, rows), at in zip(asked, parts, strict=False)]
+
+
+def _under_our_names(treated: Any, control: Any, T0: Any, T1: Any) -> tuple[Any, Any]:
+    if (treated is not None and T1 is not None) or (control is not None and T0 is not None):
+        raise TypeError("T1 and T0 are other names for treated and control; give each only once")
+    return (T1 if treated is None else treated), (T0 if control is None else control)
 
 
 def is_dask(table: Any) -> bool:

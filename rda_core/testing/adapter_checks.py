@@ -1,4 +1,4 @@
-"""Checks of an adapter, through one model that it claims."""
+"""Checks of an adapter, through one model that it claims. `check_adapter` runs them."""
 
 import tempfile
 from dataclasses import dataclass
@@ -26,15 +26,31 @@ from rda_core.testing.shared_checks import (
 
 @dataclass(frozen=True)
 class ForeignSubject:
+    """A model that was fitted elsewhere, with what `check_adapter` holds it to.
+
+    Parameters
+    ----------
+    foreign, source_X
+        The fitted model and its training covariates, as `adapt` takes them.
+    expected : array of shape (rows,) or (rows, arms - 1)
+        Its library's own effects for those rows, of each further arm against the control.
+    tolerance : float
+        How far the adapter's effects may be from those, as a share of their root mean square.
+    control, outcome : optional
+        As for `adapt`.
+    """
+
     foreign: Any
     source_X: Any
     expected: Any
     tolerance: float
+    control: Any = None
+    outcome: Any = None
 
     @cached_property
     def model(self) -> Backbone:
         with global_state_kept():
-            return wrap(self.foreign, self.source_X, self.source_X)
+            return wrap(self.foreign, self.source_X, self.source_X, self.control, self.outcome)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -43,6 +59,7 @@ class ForeignSubject:
 
 
 def same_effects(subject: ForeignSubject) -> None:
+    """On the training rows, each arm's effects are the expected ones."""
     model, expected = subject.model, np.asarray(subject.expected, dtype=float)
     found = [model.effect(subject.source_X, treated=arm) for arm in model.arms_.labels[1:]]
     differences = np.column_stack(found) - expected.reshape(len(expected), -1)
@@ -52,6 +69,7 @@ def same_effects(subject: ForeignSubject) -> None:
 
 
 def takes_adversary(subject: ForeignSubject) -> None:
+    """The adversary runs on rows with gaps, and leaves the model as it was."""
     model, runtime = subject.model, with_gaps(subject.rows)
     before = effects(model, subject.rows)
     with global_state_kept():
@@ -61,6 +79,7 @@ def takes_adversary(subject: ForeignSubject) -> None:
 
 
 def saving(subject: ForeignSubject) -> None:
+    """Saved without the estimator and loaded with it, the model gives the same effects."""
     with tempfile.TemporaryDirectory() as folder:
         save(subject.model, Path(folder) / "model")
         loaded = load(Path(folder) / "model", estimator=subject.foreign)

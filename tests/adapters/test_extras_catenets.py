@@ -34,3 +34,18 @@ def test_a_torch_model_conforms_and_keeps_its_mode():
 def test_an_unfitted_model_is_refused():
     with pytest.raises(ValueError, match="not fitted"):
         rda.adapt(in_jax.TARNet(), X)
+
+
+def test_a_torch_model_goes_to_the_device_that_its_library_sends_inputs_to(monkeypatch):
+    model, devices = in_torch.TARNet(4, **SMALL), []
+
+    def predict(self, rows):
+        devices.extend(parameter.device.type for parameter in self.parameters())
+        return rows[:, 0]
+
+    # The meta device stands in for a GPU.
+    monkeypatch.setattr("catenets.models.torch.base.DEVICE", "meta")
+    monkeypatch.setattr(in_torch.TARNet, "predict", predict)
+    rda.adapt(model, X, source_X=X)
+    assert set(devices) == {"meta"}
+    assert not next(model.parameters()).is_meta

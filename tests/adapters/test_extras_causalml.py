@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from lightgbm import LGBMRegressor
 from sklearn.linear_model import LinearRegression
 
 import rda_core as rda
@@ -69,3 +70,14 @@ def test_unusable_models_are_refused():
     model.fit(X=X, treatment=STUDY.treatment, y=y, p=np.full(len(X), 0.5))
     with pytest.raises(ValueError, match="propensity"):
         rda.adapt(model, X)
+
+
+@pytest.mark.parametrize("kind", ["S", "T", "X", "R"])
+def test_names_that_lightgbm_rewrites(kind):
+    table = X.set_axis(["years in job", "years_at_home", "b", "net  pay"], axis=1)
+    learner = LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1)
+    model = getattr(meta, f"Base{kind}Regressor")(learner, control_name="none")
+    model.fit(X=table, treatment=ARM, y=y)
+    adapted = rda.adapt(model, table, source_X=table if kind == "S" else table.iloc[:, ::-1])
+    np.testing.assert_allclose(adapted.effect(table, treated="drug"), model.predict(table)[:, 1])
+    assert list(adapted.feature_names_in_) == list(table)

@@ -87,3 +87,119 @@ def test_the_adversary_works_on_a_fitted_models_latent_space_in_any_units():
 def test_a_module_that_gives_effects():
     module = nn.Linear(5, 1)
     check_adapter(module, X.to_numpy(), module(ROWS.float()).detach(), only=["same_effects"])
+
+
+class Parts(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder = nn.Sequential(nn.Linear(5, 8), nn.Tanh(), nn.Dropout())
+        self.head = nn.Linear(8, 2)
+
+
+class Faithful(Parts):
+    def forward(self, rows):
+        outcomes = self.head(self.encoder(rows))
+        return outcomes[:, 0].squeeze(), outcomes[:, 1].squeeze()
+
+
+class Rescaled(Parts):
+    def forward(self, rows):
+        return torch.sigmoid(self.head(self.encoder(rows / 10)))
+
+
+class Factual(Parts):
+    def forward(self, rows, arm):
+        return self.head(self.encoder(rows)).gather(1, arm.long())
+
+
+class OwnEffect(Parts):
+    def effect(self, rows):
+        return 3 * self.head(self.encoder(rows)).diff()
+
+
+def own_effects(module, rows):
+    if isinstance(module, OwnEffect):
+        return module.effect(rows)
+    if isinstance(module, Rescaled):
+        return module(rows).diff()
+    return module.head(module.encoder(rows)).diff()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("kind", "prepare", "has_latent_space"),
+    [
+        (Parts, None, True),
+        (Faithful, None, True),
+        (Faithful, "script", True),
+        (Factual, None, True),
+        (Factual, "script", True),
+        (Rescaled, None, False),
+        (Rescaled, "script", False),
+        (Rescaled, "trace", False),
+        (Rescaled, "export", False),
+        (OwnEffect, None, False),
+    ],
+)
+def test_a_modules_own_answer_counts_and_its_parts_only_if_they_give_it(
+    kind, prepare, has_latent_space
+):
+    module, rows = kind().eval(), ROWS.float()
+    expected = own_effects(module, rows).detach()
+    given = {
+        None: module.train,
+        "script": lambda: torch.jit.script(module.train()),
+        "trace": lambda: torch.jit.trace(module, rows),
+        "export": lambda: torch.export.export(
+            module, (rows,), dynamic_shapes=({0: torch.export.Dim("rows")},)
+        ).module(),
+    }[prepare]()
+    only = ["same_effects", "shapes", "saving"]
+    check_adapter(given, X, expected, only=[*only, "takes_adversary"] if kind is Faithful else only)
+    encodings = rda.adapt(given, X, source_X=X).encodings(X)
+    assert encodings.shape[1] == (8 if has_latent_space else 5)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchscript_is_saved_as_a_pickle_on_request(tmp_path):
+    adapted = rda.adapt(torch.jit.script(Rescaled()), X, source_X=X)
+    rda.save(adapted, tmp_path / "model", allow_pickle=True)
+    loaded = rda.load(tmp_path / "model", allow_pickle=True)
+    np.testing.assert_array_equal(loaded.effect(X), adapted.effect(X))
+
+
+def test_a_function_of_tensors_gets_tensors_where_the_source_is_one():
+    layer = nn.Linear(5, 1).double()
+    check_adapter(lambda rows: layer(rows), ROWS, layer(ROWS).detach(), only=["same_effects"])
+
+
+def test_the_adversary_keeps_the_chosen_control():
+    module = Faithful().eval()
+    expected = -own_effects(module, ROWS.float()).detach().numpy()[:, 0]
+    adapted = rda.adapt(module, X, source_X=X, method="adversary", control=1)
+    assert np.corrcoef(adapted.effect(X), expected)[0, 1] > 0.9
+
+
+def test_a_module_keeps_its_precision_under_a_float64_default():
+    torch.set_default_dtype(torch.float64)
+    try:
+        module = Faithful().eval()
+        found = rda.adapt(module, X, source_X=X).effect(X)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    np.testing.assert_allclose(found, own_effects(module, ROWS).detach()[:, 0], rtol=1e-10)
+
+
+def test_a_module_that_still_holds_a_tensor_from_training():
+    module = Faithful().eval()
+    module.last_encodings = module.encoder(ROWS.float())
+    check_adapter(module, X, own_effects(module, ROWS.float()).detach(), only=["same_effects"])
+
+
+def test_a_forward_that_returns_more_than_outcomes_is_refused():
+    class Chatty(Parts):
+        def forward(self, rows):
+            return self.head(self.encoder(rows)), self.encoder(rows)
+
+    with pytest.raises(ValueError, match="not one outcome for each arm"):
+        rda.adapt(Chatty(), X, source_X=X)

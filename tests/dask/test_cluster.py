@@ -57,6 +57,9 @@ def test_effects_stay_lazy_and_equal_those_of_one_process(client, tmp_path):
     assert (tmp_path / "fuse").exists()
     expected = pd.Series(adapted.effect(RUNTIME), name="effect")
     pd.testing.assert_series_equal(effects.compute(), expected, rtol=1e-6)
+    assert adapted.ate(table) == pytest.approx(expected.mean())
+    with pytest.raises(ValueError, match="one pair of arms or doses"):
+        adapted.effect(table, T1=np.ones(600))
     with pytest.raises(ValueError, match="shares no covariate"):
         adapted.effect(table.rename(columns=lambda name: f"other {name}"))
     assert not (tmp_path / "fuse").exists()
