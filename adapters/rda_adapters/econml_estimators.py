@@ -56,6 +56,18 @@ def view(model: Any) -> Foreign | None:
 
 def standard_errors(model: Any, table: Any, treated: Any, control: Any) -> Array:
     """The standard errors of one contrast: (rows, outcomes)."""
+    if not is_a(model._inference, "GenericModelFinalInferenceDiscrete"):
+        return _own_errors(model, table, treated, control)
+    # A DR learner fits each arm against its first, and keeps no covariance between those fits.
+    # They share the first arm's noise, so leaving the covariance out errs on the wide side.
+    first = model.transformer.categories_[0][0]
+    variance = np.zeros((len(table), 1))
+    for arm in {treated, control} - {first} if treated != control else ():
+        variance += _own_errors(model, table, arm, first) ** 2
+    return np.sqrt(variance)
+
+
+def _own_errors(model: Any, table: Any, treated: Any, control: Any) -> Array:
     spread = model.effect_inference(table, **_pair(table, treated, control)).stderr
     if spread is None:
         raise AttributeError(f"this {type(model).__name__} gives point estimates only")

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from econml import grf
 from econml.dml import LinearDML
+from econml.dr import LinearDRLearner
 from econml.inference import BootstrapInference
 from econml.metalearners import TLearner
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -74,6 +75,28 @@ def test_any_two_arms_for_all_rows_or_for_each(inference):
         np.testing.assert_allclose(ours.effect(X, T0=T0, T1=T1), model.effect(X, T0=T0, T1=T1))
     assert_same(ours, model, T0="mail", T1="call")
     assert_same(ours, model, T0="call", T1=np.where(ARM == "call", "none", ARM))
+
+
+def dr(**options):
+    propensity = LogisticRegression(max_iter=500)
+    return LinearDRLearner(
+        model_regression=LinearRegression(), model_propensity=propensity, random_state=0, **options
+    )
+
+
+def test_a_dr_learner_has_intervals_that_econml_gives_only_against_its_first_arm():
+    model = dr().fit(Y, ARM, X=X)
+    low, high = model.effect_interval(X, T0="call", T1="none", alpha=0.1)
+    ours = adapted(model, control="none")
+    np.testing.assert_allclose(ours.effect_interval(X, treated="call"), (-high, -low))
+
+    # A refit with the other arm first gives the exact interval.
+    exact = dr(categories=["none", "call", "mail"]).fit(Y, ARM, X=X)
+    width = np.ptp(exact.effect_interval(X, T0="none", T1="mail", alpha=0.1), axis=0)
+    backbone = rda.backbone("econml", estimator=dr()).fit(X, Y, treatment=ARM, control="call")
+    for each in (ours, backbone):
+        ratio = np.ptp(each.effect_interval(X, treated="mail", control="none"), axis=0) / width
+        assert 1 < np.median(ratio) < 1.6
 
 
 @pytest.mark.parametrize("featurizer", [None, SQUARES], ids=["linear", "curved"])
