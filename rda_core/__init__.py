@@ -8,9 +8,10 @@ import rda_core.methods  # noqa: F401
 from rda_core.registry import methods as methods
 
 if TYPE_CHECKING:
+    from rda_core import faults as faults
     from rda_core import testing as testing
-    from rda_core.adaptation import AdaptedModel as AdaptedModel
-    from rda_core.adaptation import adapt as adapt
+    from rda_core.adaptation.adapt import adapt as adapt
+    from rda_core.adaptation.adapted import AdaptedModel as AdaptedModel
     from rda_core.bench.runner import benchmark as benchmark
     from rda_core.hookspecs import hookimpl as hookimpl
     from rda_core.models.backbone import Backbone as Backbone
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from rda_core.protocols import Foreign as Foreign
     from rda_core.protocols import Head as Head
     from rda_core.protocols import RDAWarning as RDAWarning
+    from rda_core.protocols import StaleError as StaleError
     from rda_core.registry import backbone as backbone
     from rda_core.registry import backbones as backbones
     from rda_core.report.diagnose import diagnose as diagnose
@@ -38,7 +40,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `rda --help` imports neither NumPy nor torch.
 _HOMES = {
-    "AdaptedModel": "adaptation",
+    "AdaptedModel": "adaptation.adapted",
     "Backbone": "models.backbone",
     "Capabilities": "protocols",
     "EffectModel": "protocols",
@@ -47,6 +49,7 @@ _HOMES = {
     "Network": "training.network",
     "NeuralBackbone": "models.neural",
     "RDAWarning": "protocols",
+    "StaleError": "protocols",
     "SecondStageAdversary": "training.adversary",
     "benchmark": "bench.runner",
     "average_effect": "population.average",
@@ -57,7 +60,7 @@ _HOMES = {
     "DGBR": "population.predictors",
     "Foreign": "protocols",
     "TrainingHook": "training.hooks",
-    "adapt": "adaptation",
+    "adapt": "adaptation.adapt",
     "backbone": "registry",
     "backbones": "registry",
     "diagnose": "report.diagnose",
@@ -68,12 +71,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "testing":
-        return import_module("rda_core.testing")
+    if name in ("faults", "testing"):
+        return import_module(f"rda_core.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'rda_core' has no attribute {name!r}")
     return getattr(import_module(f"rda_core.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, "methods", "testing"])
+    return sorted([*_HOMES, "faults", "methods", "testing"])

@@ -38,6 +38,14 @@ def rda_methods() -> Offers:  # type: ignore[empty-body]
 
 
 @hookspec
+def rda_faults() -> Offers:  # type: ignore[empty-body]
+    """Offer kinds of fault: subclasses of `faults.CellFault` or `faults.RowFault`, by class name.
+
+    Called once, at discovery. `adapt` asks each kind to `propose` itself for the runtime rows.
+    """
+
+
+@hookspec
 def rda_datasets() -> Offers:  # type: ignore[empty-body]
     """Offer data sets: callables from a folder, or None, to an iterable of `bench.study.Study`.
 

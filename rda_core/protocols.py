@@ -23,6 +23,17 @@ class RDAWarning(UserWarning):
     """Something about the input that the user should know, though the work went on."""
 
 
+class StaleError(ValueError):
+    """A batch no longer arrives as the model expects, in a way that would move its effects."""
+
+    @property
+    def reason(self) -> str:
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        return f"{self.reason}; adapt again to these rows"
+
+
 def warn(message: str) -> None:
     warnings.warn(message, RDAWarning, stacklevel=3)
 

@@ -9,15 +9,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pluggy
 
 from rda_core import hookspecs
 from rda_core.protocols import warn
-
-if TYPE_CHECKING:
-    from rda_core.models.backbone import Backbone
 
 # Each hook `rda_<kind>s` offers named things of one kind.
 KINDS = tuple(name[4:-1] for name in vars(hookspecs) if name.startswith("rda_"))
@@ -106,9 +103,25 @@ def installed() -> Registry:
     return registry
 
 
-def backbone(name: str = "auto", **params: Any) -> Backbone:
-    """An unfitted estimator from the plugin registry. `"auto"` is the recommended one."""
-    model: Backbone = installed().load("backbone", name)(**params)
+def backbone(name: str = "auto", **params: Any) -> Any:
+    """An unfitted estimator from the plugin registry.
+
+    Parameters
+    ----------
+    name : str, default "auto"
+        One of `backbones()`. `"auto"` is the recommended one.
+    **params
+        That backbone's parameters.
+
+    Returns
+    -------
+    Backbone
+
+    Examples
+    --------
+    >>> model = rda.backbone("tarnet", width=64).fit(X, y, treatment=arm)
+    """
+    model = installed().load("backbone", name)(**params)
     # A class that only a factory function knows can be found again by this name alone.
     model.__dict__["_registered_as"] = name
     return model

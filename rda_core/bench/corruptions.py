@@ -5,6 +5,7 @@ Each corruption is called as `(X, level, random_state=0, columns=None)` and retu
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,12 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from scipy.special import expit
 
+from rda_core.faults.base import Fault
+from rda_core.faults.default import Default
+from rda_core.faults.flipped import Flipped
+from rda_core.faults.noise import Noise
+from rda_core.faults.offset import Offset
+from rda_core.faults.unit import Unit
 from rda_core.protocols import Array
 from rda_core.table.frames import listing
 
@@ -34,12 +41,10 @@ def paper(
     mean is the column's and whose standard deviation is 0.1.
     """
 
-    def falsify(cells: pd.Series, rng: Rng) -> Any:
-        if is_number(cells):
-            return cells + rng.normal(cells.mean(), _PAPER_NOISE, len(cells))
-        return _other_levels(cells, rng)
+    def fault(name: Any, cells: pd.Series) -> Fault:
+        return Offset(name, cells.mean(), _PAPER_NOISE) if is_number(cells) else Flipped(name)
 
-    false = _cellwise(falsify)(X, level, random_state, columns)
+    false = _cellwise(fault)(X, level, random_state, columns)
     return missing(false, level, random_state, columns)
 
 
@@ -120,20 +125,17 @@ def generator(random_state: int, stream: int) -> Rng:
 
 
 def _cellwise(
-    falsify: Callable[[pd.Series, Rng], Any], suits: Callable[[pd.Series], bool] = lambda _: True
+    fault: Callable[[Any, pd.Series], Fault], suits: Callable[[pd.Series], bool] = lambda _: True
 ) -> Callable[..., pd.DataFrame]:
-    """A corruption that puts `falsify`'s values into some cells of the columns that it suits."""
+    """A corruption that gives each column that it suits the fault made from its name and cells."""
 
     def corrupt(
         X: pd.DataFrame, level: float, random_state: int = 0, columns: Columns = None
     ) -> pd.DataFrame:
         result, rng = X.copy(), generator(random_state, 0)
         for name in targets(X, level, columns):
-            if suits(X[name]):
-                cells = X[name].astype(float) if is_number(X[name]) else X[name]
-                # No draw depends on the level, so a higher level hits the same cells and more.
-                is_hit = (rng.random(len(X)) < level) & cells.notna().to_numpy()
-                result[name] = cells.mask(is_hit, pd.Series(falsify(cells, rng), index=X.index))
+            if level and suits(X[name]):
+                result[name] = replace(fault(name, X[name]), rate=level).apply(X[[name]], rng)[name]  # type: ignore[type-var]
         return result
 
     return corrupt
@@ -147,14 +149,6 @@ def _levels(cells: pd.Series) -> pd.Index:
     return levels
 
 
-def _other_levels(cells: pd.Series, rng: Rng) -> Any:
-    levels = _levels(cells)
-    if len(levels) < 2:
-        return cells
-    steps = rng.integers(1, len(levels), len(cells))
-    return levels[(levels.get_indexer(cells) + steps) % len(levels)]
-
-
 def _blank(X: pd.DataFrame, columns: list[Any], is_lost: Array) -> pd.DataFrame:
     result = X.copy()
     for name, rows in zip(columns, is_lost.T, strict=True):
@@ -162,9 +156,9 @@ def _blank(X: pd.DataFrame, columns: list[Any], is_lost: Array) -> pd.DataFrame:
     return result
 
 
-flips = _cellwise(_other_levels, is_flag)
-swaps = _cellwise(_other_levels, is_category)
-noise = _cellwise(lambda cells, rng: cells + rng.normal(0, cells.std(), len(cells)), is_number)
-offsets = _cellwise(lambda cells, _: cells + _OFFSET_DEVIATIONS * cells.std(), is_number)
-units = _cellwise(lambda cells, _: cells * _UNIT_FACTOR, is_number)
-sentinels = _cellwise(lambda cells, _: _SENTINEL, is_number)
+flips = _cellwise(lambda name, _: Flipped(name), is_flag)
+swaps = _cellwise(lambda name, _: Flipped(name), is_category)
+noise = _cellwise(lambda name, cells: Noise(name, cells.std()), is_number)
+offsets = _cellwise(lambda name, cells: Offset(name, _OFFSET_DEVIATIONS * cells.std()), is_number)
+units = _cellwise(lambda name, _: Unit(name, _UNIT_FACTOR), is_number)
+sentinels = _cellwise(lambda name, _: Default(name, _SENTINEL), is_number)

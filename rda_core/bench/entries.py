@@ -12,7 +12,8 @@ import joblib
 from sklearn.base import clone
 
 from rda_core import registry
-from rda_core.adaptation import AdaptedModel, adapt
+from rda_core.adaptation.adapt import adapt
+from rda_core.adaptation.adapted import AdaptedModel
 from rda_core.bench.failure import Failure, attempt
 from rda_core.bench.plan import PAPER_BACKBONES, offered
 from rda_core.bench.study import Study

@@ -7,13 +7,16 @@ from typing import Any, NoReturn
 
 import click
 
-from rda_core.cli.output import say
+from rda_core.cli.output import STALE, say
+from rda_core.protocols import StaleError
 
 _COMMANDS = (
     "demo",
     "fit",
     "adapt",
     "predict",
+    "check",
+    "repair",
     "diagnose",
     "average",
     "weights",
@@ -24,6 +27,9 @@ _COMMANDS = (
 # The library's messages name its Python arguments.
 _SHELL_WORDS = {
     "pass the fitted one as estimator=, or allow_pickle=True": "add --allow-pickle",
+    "known=[rda.faults.Unit(...)]": "a Unit in --known FILE",
+    "known=": "--known",
+    "by=": "--by",
     "control=": "--control",
     "treated=": "--treated",
     "event=": "--event",
@@ -53,6 +59,8 @@ class _Commands(click.Group):
                 _fail(f"{error.format_message()} See '{command} --help'.", error.exit_code)
             except BrokenPipeError:
                 raise
+            except StaleError as error:
+                _fail(f"{error}, with `rda adapt` or --readapt", STALE)
             except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
                 if ctx.params["traceback"]:
                     raise

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from rda_core.cli import options
-from rda_core.cli.output import say, show_report
+from rda_core.cli.foreign import Elsewhere, elsewhere_options, open_model
+from rda_core.cli.output import exit_by_verdict, say, show_report
 
 
 @click.command()
@@ -15,6 +16,15 @@ from rda_core.cli.output import say, show_report
 @click.option(
     "-m", "--method", default="auto", show_default=True, help="One that `rda plugins` lists."
 )
+@click.option(
+    "--by", metavar="COLUMN", help="The column that names each row's site, client or app."
+)
+@click.option("--known", type=options.INPUT, help="A JSON file of faults that you declare.")
+@click.option(
+    "--faults", type=options.OUTPUT, help="Write all faults as JSON, to edit and declare."
+)
+@options.fail_on("caution", "bad")
+@options.control
 @options.trust
 @options.distrust
 @options.html
@@ -23,11 +33,17 @@ from rda_core.cli.output import say, show_report
 @options.sheet
 @options.seed
 @options.as_json
+@elsewhere_options
 def adapt(
     model: Path,
     runtime: Path,
     output: Path | None,
     method: str,
+    by: str | None,
+    known: Path | None,
+    faults: Path | None,
+    fail_on: str | None,
+    control: str | None,
     trust: tuple[str, ...],
     distrust: tuple[str, ...],
     html: Path | None,
@@ -36,36 +52,38 @@ def adapt(
     sheet: str | None,
     seed: int,
     as_json: bool,
+    elsewhere: Elsewhere,
 ) -> None:
     """Adapt a model to new rows, and report on them.
 
-    MODEL comes from `rda fit`. RUNTIME is a table file, which needs no outcome and no treatment.
+    MODEL comes from `rda fit`, or is a joblib or pickle file of a model fitted elsewhere.
+    RUNTIME is a table file, which needs no outcome and no treatment.
     Without --output, you get the report alone.
 
     \b
       rda adapt model.rda new.csv -o adapted.rda --html report.html
     """
-    from dataclasses import replace
-
-    from rda_core import adaptation
+    from rda_core.cli.runtime import Runtime
     from rda_core.cli.tables import check_output, find_columns
-    from rda_core.storage import models as storage
-    from rda_core.table.io.runtime import RuntimeFile
+    from rda_core.faults.records import from_json, to_json
+    from rda_core.files import atomic_path
+    from rda_core.storage.models import save
 
-    check_output(output, [model, runtime])
-    check_output(html, [model, runtime, output])
-    fitted = storage.load(model, allow_pickle=allow_pickle)
+    inputs = [model, runtime, elsewhere.source, known]
+    for at, path in enumerate(outputs := [output, html, faults]):
+        check_output(path, [*inputs, *outputs[:at]])
+    declared = from_json(known.read_bytes()) if known else []
+    fitted = open_model(model, runtime, elsewhere, control, allow_pickle, encoding)
     trusted, distrusted = (find_columns(fitted.schema_.names, names) for names in (trust, distrust))
-    sample, count = RuntimeFile(runtime, encoding, fitted.schema_, sheet=sheet).sample(seed)
-    adapted = adaptation.adapt(
-        fitted, sample, method=method, random_state=seed, trust=trusted, distrust=distrusted
+    extra = [*([by] if by else []), *(name for fault in declared for name in fault.reads)]
+    adapted = Runtime(fitted, runtime, encoding, sheet, extra=extra, seed=seed).adapt(
+        method=method, known=declared, by=by, control=control, trust=trusted, distrust=distrusted
     )
-    if count > len(sample):
-        note = f"The figures come from a random sample of {len(sample):,} runtime rows."
-        notes = (*adapted.report.notes, note)
-        report = replace(adapted.report, runtime_rows=count, outside_support=(), notes=notes)
-        adapted = adaptation.AdaptedModel(adapted.model, adapted.posterior_, adapted.method, report)
     if output:
-        storage.save(adapted, output, allow_pickle=allow_pickle)
+        save(adapted, output, allow_pickle=allow_pickle)
+    if faults:
+        with atomic_path(faults) as draft:
+            draft.write_text(to_json(adapted.faults), encoding="utf-8")
     show_report(adapted.report, html, as_json)
     say(f"Wrote {output}." if output else "The adapted model was not saved; --output saves it.")
+    exit_by_verdict(adapted.report, fail_on)

@@ -1,6 +1,7 @@
 """`rda demo`."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import click
 
@@ -41,6 +42,7 @@ def demo(
 
     Fits TARNet and an econml learner to the IHDP covariates with Hill's response surface B,
     corrupts the private columns of held-out rows, and scores the effects against the true ones.
+    Then it swaps two columns, and shows that fault found and undone.
     """
     say("Fitting to IHDP, corrupting the held-out rows, and adapting to them.")
     import pandas as pd
@@ -54,9 +56,10 @@ def demo(
         {"backbone": name, **dict(_errors(name, level, run))} for name, run in track(runs, "Demo")
     )
     means = errors.groupby("backbone", sort=False).mean()
+    mishap = _pipeline_fault((backbones or _BACKBONES)[0], seed)
     if as_json:
-        scores = means.to_dict("index")
-        return show_json({"level": level, "replications": replications, "root_pehe": scores})
+        scores = {"root_pehe": means.to_dict("index"), "pipeline_fault": mishap}
+        return show_json({"level": level, "replications": replications, **scores})
     rows = [[name, *(f"{error:.3f}" for error in row)] for name, row in means.iterrows()]
     return show(
         f"Corrupted columns: {', '.join(PRIVATE)}.",
@@ -67,7 +70,37 @@ def demo(
         *text_table(["Backbone", *(_TITLES[name] for name in means)], rows, range(1, 5)),
         "",
         "The last column is the same model's error before the rows were corrupted.",
+        "",
+        f"Then a pipeline fault that nobody announced: {mishap['made']}.",
+        f"adapt found: {'; '.join(mishap['found']) or 'nothing'}.",
+        "Root-PEHE is {unadapted:.3f} as sent, {adapted:.3f} adapted and {clean:.3f} on clean rows.".format(
+            **mishap
+        ),
     )
+
+
+def _pipeline_fault(name: str, seed: int) -> dict[str, Any]:
+    import numpy as np
+
+    from rda_core import adapt, backbone
+    from rda_core.bench.ihdp import ihdp
+    from rda_core.faults.swapped import Swapped
+
+    training, runtime = ihdp(seed).split(seed)
+    model = backbone(name, random_state=seed)
+    model.fit(training.X, training.y, treatment=training.treatment)
+    fault = Swapped("bw", "preterm")
+    X = fault.apply(runtime.X, np.random.default_rng(seed))
+    adapted = adapt(model, X, random_state=seed)
+    effects = {
+        "unadapted": model.effect(X),
+        "adapted": adapted.effect(X),
+        "clean": model.effect(runtime.X),
+    }
+    errors = {
+        way: float(np.sqrt(np.mean((own - runtime.effect) ** 2))) for way, own in effects.items()
+    }
+    return {"made": str(fault), "found": [str(each) for each in adapted.faults], **errors}
 
 
 def _errors(name: str, level: float, seed: int) -> Iterator[tuple[str, float]]:

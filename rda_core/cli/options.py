@@ -91,9 +91,25 @@ sheets = click.option(
 allow_pickle = click.option(
     "--allow-pickle",
     is_flag=True,
-    help="Store and load an econml estimator as a pickle. Loading one can run code, so give this "
+    help="Store and load a foreign estimator as a pickle. Loading one can run code, so give this "
     "only for files that you trust.",
 )
 html = click.option("--html", type=OUTPUT, help="Write the report as one HTML page too.")
 trust = column_list("--trust", help="Columns whose values are never to be called false.")
 distrust = column_list("--distrust", help="Columns that need less evidence to be called false.")
+ids = column_list("--id", "ids", help="Columns to copy to the output, exactly as they are.")
+readapt = click.option(
+    "--readapt", is_flag=True, help="If the adaptation is stale, adapt to this file and go on."
+)
+unchecked = click.option(
+    "--unchecked", is_flag=True, help="Do not look whether the adaptation is stale."
+)
+
+
+def fail_on(*findings: str) -> Callable[[Command], Command]:
+    """An option for `output.exit_by_verdict`."""
+    return click.option(
+        "--fail-on",
+        type=click.Choice(findings),
+        help="Exit with a status other than 0 on this finding, or on a worse verdict.",
+    )

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from rda_core.report.report import Report
 
 
+# Exit statuses, beside 1 for an error and 2 for wrong usage.
+STALE, POOR_VERDICT = 3, 4
+
+
 def say(message: str) -> None:
     """One line on standard error."""
     click.echo(printable(message), err=True)
@@ -47,3 +51,9 @@ def show_report(report: Report, html: Path | None, as_json: bool) -> None:
     show_json(report.to_dict()) if as_json else show(*str(report).splitlines())
     if html:
         say(f"Wrote {html}.")
+
+
+def exit_by_verdict(report: Report, fail_on: str | None) -> None:
+    failing = {"caution": ("caution", "bad"), "bad": ("bad",)}.get(fail_on or "", ())
+    if report.verdict.level in failing or (fail_on == "stale" and report.stale):
+        sys.exit(STALE if report.stale else POOR_VERDICT)

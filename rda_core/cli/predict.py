@@ -6,11 +6,13 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from rda_core.cli import options
+from rda_core.cli.foreign import Elsewhere, elsewhere_options, open_model
 from rda_core.cli.output import show, show_json, show_json_rows
 
 
@@ -20,7 +22,7 @@ from rda_core.cli.output import show, show_json, show_json_rows
 @click.option(
     "-o", "--output", type=options.OUTPUT, help="A .csv or .parquet file. Default: standard output."
 )
-@options.column_list("--id", "ids", help="Columns to copy to the output, exactly as they are.")
+@options.ids
 @click.option("--interval", "--intervals", is_flag=True, help="Add each effect's low and high.")
 @click.option(
     "--alpha",
@@ -32,11 +34,14 @@ from rda_core.cli.output import show, show_json, show_json_rows
 @click.option(
     "--chunk-rows", type=click.IntRange(1), help="Rows to hold at once. It changes no answer."
 )
+@options.readapt
+@options.unchecked
 @options.scheduler
 @options.allow_pickle
 @options.encoding
 @options.sheet
 @options.as_json
+@elsewhere_options
 def predict(
     model: Path,
     runtime: Path,
@@ -47,29 +52,35 @@ def predict(
     treated: str | None,
     control: str | None,
     chunk_rows: int | None,
+    readapt: bool,
+    unchecked: bool,
     scheduler: str | None,
     allow_pickle: bool,
     encoding: str | None,
     sheet: str | None,
     as_json: bool,
+    elsewhere: Elsewhere,
 ) -> None:
     """Write each row's treatment effect.
 
-    MODEL comes from `rda adapt` or `rda fit`. RUNTIME is a table file of any length. The output
-    has a row for each of its rows, in the same order.
+    MODEL comes from `rda adapt` or `rda fit`, or is a joblib or pickle file.
+    RUNTIME is a table file of any length. The output has a row for each of its rows, in the same
+    order. If its faults plainly differ from those that the model was adapted to, nothing is
+    written, and the exit status is 3.
 
     \b
       rda predict adapted.rda new.csv --id patient --interval -o effects.csv
     """
+    from rda_core.cli.runtime import Runtime
     from rda_core.cli.scoring import Question, Scoring
     from rda_core.cli.tables import check_output
-    from rda_core.storage.models import load
     from rda_core.table.io.writing import write_chunks, write_csv
 
-    check_output(output, [model, runtime])
-    fitted = load(model, allow_pickle=allow_pickle)
+    check_output(output, [model, runtime, elsewhere.source])
+    fitted = open_model(model, runtime, elsewhere, control, allow_pickle, encoding)
     question = Question.ask(fitted, treated, control, alpha or (0.1 if interval else None))
-    scoring = Scoring(question, runtime, encoding, sheet, ids)
+    table = Runtime(fitted, runtime, encoding, sheet, ids).watched(readapt, unchecked)
+    scoring = Scoring(replace(question, model=table.model), table)
     chunks = scoring.chunks(chunk_rows, scheduler)
     if output is None:
         if as_json:

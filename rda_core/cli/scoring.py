@@ -1,23 +1,20 @@
 """A file's effects, one chunk at a time, here or on a cluster."""
 
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rda_core.cli.tables import find_columns
+from rda_core.cli.runtime import Runtime
 from rda_core.models.fitted import FittedModel
 from rda_core.protocols import Array, warn
 from rda_core.table.frames import listing
-from rda_core.table.io.reading import TableFile
-from rda_core.table.io.runtime import RuntimeFile
 
-_FIRST_ROWS = 2_000
+_SMALL_CHUNK = 2_000
 Answer = tuple[dict[str, Array], Counter[str]]
 
 
@@ -29,10 +26,14 @@ class Question:
     arms: dict[str, int]
     control: int
     alpha: float | None
+    # For a continuous treatment: the treated and the control dose, each of which may be None.
+    doses: tuple[Any, Any] | None = None
 
     @classmethod
     def ask(cls, model: FittedModel, treated: Any, control: Any, alpha: float | None) -> Self:
         known = model.arms_
+        if model.unadapted.dose_response is not None:
+            return cls(model, {"": 1}, 0, alpha, (treated, control))
         if treated is not None or len(known) == 2:
             arm, base = known.contrast(treated, control)
             return cls(model, {"": arm}, base, alpha)
@@ -42,14 +43,43 @@ class Question:
 
     def __call__(self, frame: pd.DataFrame) -> Answer:
         """The output's columns, and the number of unreadable cells in each covariate."""
-        reading = self.model.schema_.read(frame)
-        responses, answers = self.model.responses(reading.rows), {}
-        for ending, arm in self.arms.items():
-            answers[f"effect{ending}"] = responses[:, arm] - responses[:, self.control]
+        mended = {
+            f.column for f in getattr(self.model, "faults", ()) if getattr(f, "reads_labels", False)
+        }
+        unseen = self.model.schema_.read(frame).unseen
+        unread = Counter(
+            {name: cells.total() for name, cells in unseen.items() if name not in mended}
+        )
+        if self.doses or self.model.unadapted.carried:
+            return self._by_label(frame), unread
+        return dict(
+            zip(self.columns, self.model.answer(frame, self._by_position).T, strict=True)
+        ), unread
+
+    @property
+    def columns(self) -> list[str]:
+        kinds = ("effect",) if self.alpha is None else ("effect", "low", "high")
+        return [f"{kind}{ending}" for ending in self.arms for kind in kinds]
+
+    def _by_position(self, model: FittedModel, rows: Array) -> Array:
+        """Every arm from one set of draws."""
+        responses, answers = model.responses(rows), []
+        for arm in self.arms.values():
+            answers.append(responses[:, arm] - responses[:, self.control])
             if self.alpha is not None:
-                ends = self.model.interval(reading.rows, self.alpha, arm, self.control)
+                answers += model.interval(rows, self.alpha, arm, self.control)
+        return np.column_stack(answers)
+
+    def _by_label(self, frame: pd.DataFrame) -> dict[str, Array]:
+        """The same columns through `effect`, which alone knows doses and carried columns."""
+        answers, labels = {}, self.model.arms_.labels
+        for ending, arm in self.arms.items():
+            treated, control = self.doses or (labels[arm], labels[self.control])
+            answers[f"effect{ending}"] = self.model.effect(frame, treated=treated, control=control)
+            if self.alpha is not None:
+                ends = self.model.effect_interval(frame, self.alpha, T1=treated, T0=control)
                 answers[f"low{ending}"], answers[f"high{ending}"] = ends
-        return answers, Counter({name: cells.total() for name, cells in reading.unseen.items()})
+        return answers
 
 
 class Scoring:
@@ -58,38 +88,25 @@ class Scoring:
     `count` and the effects' `totals` grow as the chunks are taken.
     """
 
-    def __init__(
-        self,
-        question: Question,
-        path: Path,
-        encoding: str | None,
-        sheet: str | None,
-        ids: Sequence[str],
-    ) -> None:
+    def __init__(self, question: Question, runtime: Runtime) -> None:
         self.question, self.count = question, 0
         self.totals: dict[str, float] = {}
-        schema = question.model.schema_
-        # Only a model that goes by position needs the ids before it can find its columns.
-        unused = [] if schema.named else find_columns(TableFile(path, encoding, sheet).names, ids)
-        self.file = RuntimeFile(path, encoding, schema, unused, sheet=sheet)
-        self.ids = find_columns(self.file.names, ids)
-        first = self.file.frame(next(self.file.chunks(self.file.covariates, _FIRST_ROWS)))
+        self.file, self.ids, model = runtime.file, runtime.id_columns, question.model
+        first = self.file.frame(next(self.file.chunks(self.file.covariates, _SMALL_CHUNK)))
         if taken := [name for name in question(first[:0])[0] if name in self.ids]:
             raise ValueError(f"the output has its own column {listing(taken)}; rename that id")
-        try:
-            question.model.encode(first)
-        except ValueError:
-            # The first rows of a sorted file can look like a change of unit that is none.
-            question.model.encode(self.file.sample(seed=0)[0])
-        model, reading = question.model, question.model.schema_.read(first)
-        is_damaged = np.isnan(reading.rows).any() or len(model.posterior_.corruption.faulty)
+        is_gap = np.isnan(model.encode(first))
+        is_damaged = is_gap.any() or model.posterior_.repairs.doubtful
         # Where each row takes many draws, small chunks keep the progress bar moving.
         is_slow = question.alpha or (model.is_averaged and is_damaged)
         self._rows = (
-            min(_FIRST_ROWS, self.file.chunk_rows(self.file.covariates)) if is_slow else None
+            min(_SMALL_CHUNK, self.file.chunk_rows(self.file.covariates)) if is_slow else None
         )
-        if absent := reading.absent:
-            warn(f"{path} lacks {listing(absent)}; the effects are averaged over what is missing")
+        lacking = model.schema_.read(first).absent
+        if absent := [name for name in lacking if is_gap[:, model.schema_.position(name)].all()]:
+            warn(
+                f"{runtime.path} lacks {listing(absent)}; the effects are averaged over what is missing"
+            )
 
     def chunks(self, rows: int | None, scheduler: str | None) -> Iterator[pa.Table]:
         """The output, in the file's order."""

@@ -1,69 +1,154 @@
-"""The common form in which each column reports for and against false values."""
+"""The one test, which weighs any fault against a truthful shift.
 
-from dataclasses import dataclass, replace
+If the population was selected on other columns, `p(cell | rest of row)` is as in training. If it
+was selected on this column, `p(rest of row | cell)` is. A fault has to make the rows likelier than
+the values as sent do under both accounts, by more than the profile's own errors explain.
+
+Each figure has two versions, along its first axis: for the training population, and for one that
+has moved.
+"""
+
+import os
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from rda_core.faults.corruption import Fault
+from rda_core.faults.base import Proposal
 from rda_core.protocols import Array
 
-RATES = np.array(
-    [0, 0.005, 0.012, 0.025, 0.045, 0.07, 0.1, 0.135, 0.175, 0.22, 0.27, 0.33, 0.4, 0.5, 0.7, 0.95]
-)
-# How a column may truthfully differ: not at all, a little, much, much and in its relations too.
-SHIFTS = 4
-# What a fault may gain, in nats per row, from the profile's imperfection alone: in the training
-# population, and in another one.
-_LEVEL_SLACK, _NUMBER_SLACK = (0.003, 0.04), (0.01, 0.08)
-_SHAPE_SLACK = 0.025
+
+def K(name, default):
+    return eval(os.environ.get(name, repr(default)))
+
+
+RATES = np.r_[np.geomspace(0.004, 0.45, 18), 0.55, 0.65, 0.75, 0.85, 0.92, 0.97, 0.99, 1]
+# The log Bayes factor of a rate that a fault cannot have.
+RULED_OUT = -1e12
+# A column's chance of having been selected on.
+_SELECTED = np.array([0.03, 0.4])
+
+
+class Likelihood(NamedTuple):
+    """The density of each row's cells, `given` the rest of the row and `alone`."""
+
+    given: Array
+    alone: Array
+
+
+class Allowance(NamedTuple):
+    """What the truthful accounts may put down to the profile's errors.
+
+    Attributes
+    ----------
+    untied
+        The share of true rows in which the profile's ties may fail.
+    roughness
+        In nats for each row: what a fault may gain from the profile's sampling error.
+    strain
+        The same, from its being used far from the training population.
+    """
+
+    untied: Array
+    roughness: float
+    strain: Array
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Log marginal likelihoods (shifts, rates), and the fault that the rates belong to.
+    """Log Bayes factors for a proposal at each of the `RATES`.
 
-    `rows` counts the cells seen. `alone` is what a truthful shift gains in the first round.
+    Attributes
+    ----------
+    lead
+        Against the better truthful account.
+    lenient
+        The same, with half the allowance for a population that has moved.
+    given, alone
+        Against no change, for the cells given their rows and alone.
     """
 
-    table: Array
-    fault: Fault | None
-    rows: int
-    alone: float = 0.0
+    proposal: Proposal
+    lead: Array
+    lenient: Array
+    given: Array
+    alone: Array
 
-    def discounted(self, drift: float, is_distrusted: bool) -> Array:
-        """The table, less the part of a fault's lead that the profile's errors could explain."""
-        if self.fault is None or is_distrusted:
-            return self.table
-        same, moved = _LEVEL_SLACK if self.fault.kind == "swap" else _NUMBER_SLACK
-        slack, truthful = (same + drift * (moved - same)) * self.rows, self.table[:, 0].max()
-        if self.fault.kind == "swap":
-            lead = np.maximum(self.table[:, 1:].max(0) - truthful, 0)
-            return np.asarray(self.table - np.r_[0, np.minimum(lead, slack)])
-        # Moving a number that did shift truthfully does much harm, so a shift never counts as odd.
-        return np.where(RATES == 0, truthful, self.table - slack)
 
-    def is_sure(self, weight: float, habit: Fault | None = None) -> bool:
-        """Whether a fault has this much weight, and is of a kind that no sharper one could beat."""
-        is_sharp = self.fault is not None and self.fault.kind not in ("noise", "replaced")
-        is_usual = habit is None or (self.fault is not None and self.fault.kind == habit.kind)
-        return is_sharp and is_usual and self.weight > weight
+@dataclass(frozen=True)
+class Trial:
+    """Some cells, as the truthful accounts see them.
 
-    def beyond_slack(self) -> Array:
-        """The table, less the apparent shift that a number's rough shape alone gives."""
-        if self.fault is not None and self.fault.kind == "swap":
-            return self.table
-        table = self.table.copy()
-        table[1:, 0] -= np.clip(table[1:, 0] - table[0, 0] + 1, 0, _SHAPE_SLACK * self.rows)
-        return table
+    Attributes
+    ----------
+    true
+        Their likelihood as they were sent.
+    weight
+        What a row counts for. The profile's own sampling error makes it less than 1.
+    selection
+        From `selection_gain`.
+    unfollowed
+        From `unfollowed_gain`: a new site may differ in this column alone, which looks like a
+        fault to both accounts.
+    is_far
+        Whether most cells lie further out than any other population would.
+    """
 
-    def suspicion(self) -> Fault | None:
-        """The fault, if it is likely enough for the column's values to be used with care."""
-        best = self.table[0, 1:].argmax() + 1
-        if self.fault is None or self.table[0, best] < self.table[0, 0] + 5 or self.weight < -12:
-            return None
-        return replace(self.fault, rate=float(RATES[best])) if not self.fault.rate else self.fault
+    true: Likelihood
+    weight: float
+    selection: float
+    unfollowed: Array
+    allowance: Allowance
+    is_far: bool
 
     @property
-    def weight(self) -> float:
-        """The log odds of the best fault against the best truthful account."""
-        return float(self.table[:, 1:].max() - self.table[:, 0].max())
+    def truthful(self) -> Array:
+        """The log likelihood of the cells alone, selected on or not, over that of no change."""
+        return np.asarray(np.logaddexp(np.log1p(-_SELECTED), np.log(_SELECTED) + self.selection))
+
+    def weigh(self, proposal: Proposal, false: Likelihood, grid: Array | None = None) -> Evidence:
+        """`grid` has what the cells' being on or off the grid adds: (true or false, rates, rows)."""
+        given, alone = self._gains(proposal, false, grid)
+        rows = self.weight * len(self.true.alone)
+        cost = proposal.cost + self.allowance.roughness * rows
+        # The rows decide the rate, and the test is taken there.
+        at = given.argmax(1)
+        # Selection can give a column any shape, but a fault that foretells the shape is simpler.
+        foretold = np.maximum(alone[at] - self.truthful, 0)
+        credit = foretold * ((RATES[at] < 0.5) | (not proposal.mimics_shift) | self.is_far)
+
+        def lead(credit: Array, allowed: float) -> Array:
+            shortfall = np.maximum(alone[at] - credit + allowed * self.unfollowed, 0)
+            return np.asarray(
+                given - cost - (shortfall + allowed * self.allowance.strain * rows)[:, None]
+            )
+
+        return Evidence(
+            proposal, lead(credit, 1), lead(foretold, K("LEN", 0.5)), given - cost, alone - cost
+        )
+
+    def _gains(
+        self, proposal: Proposal, false: Likelihood, grid: Array | None
+    ) -> tuple[Array, Array]:
+        """The log likelihood ratios at each rate: of the cells given their rows, and alone."""
+        lows, highs = zip(proposal.rates, proposal.fault.rates, strict=True)
+        is_possible = (max(lows) <= RATES) & (min(highs) >= RATES)
+        rates = np.minimum(RATES[is_possible, None], 1 - 1e-4).astype(np.float32)
+        parts = np.array([1 - rates, rates]) * (1 if grid is None else grid[:, is_possible])
+        # Each side may have its ties fail in as many rows as suits it, up to the allowance.
+        same, moved = self.allowance.untied
+        untied = np.array([[0], [same], [moved / 3], [moved], [1]])
+        as_true, as_false = (
+            np.minimum(
+                ((1 - untied) * own.given + untied * own.alone) / self.true.alone, 1e30
+            ).astype(np.float32)
+            for own in (self.true, false)
+        )
+        mixed = np.log(parts[0] * as_true[:, None] + parts[1] * as_false[:, None]).sum(
+            2, dtype=float
+        )
+        as_sent = np.log(as_true).sum(1, dtype=float)
+        gains = np.full((3, len(RATES)), RULED_OUT)
+        for at, options in enumerate((slice(2), slice(4), slice(4, None))):
+            gains[at, is_possible] = self.weight * (mixed[options].max(0) - as_sent[options].max())
+        return gains[:2], gains[2]

@@ -1,89 +1,201 @@
 """Weighing all columns' evidence together.
 
-One column of a short table says little. But a table has habits: its population has moved or has
-not, and those who withhold answers also falsify them, at like rates. Each habit is a hypothesis
-about every column, and the columns are independent given the habits.
+One column of a short table says little. But the population has moved or has not, and faults may
+have a common cause, which gives the numbers that it reaches one kind of fault, and the other
+columns another, all at like rates. Given those two facts, the columns are independent.
 """
 
-import numpy as np
-from scipy.special import logsumexp
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
-from rda_core.detection.evidence import RATES
+import numpy as np
+
+from rda_core.detection.evidence import RATES, RULED_OUT, Evidence, K, Trial
+from rda_core.profile.distributions import normalised
 from rda_core.protocols import Array
 
-# Each column's chance of each kind of shift, where the population has moved not at all, in a few
-# columns, or throughout.
-_DRIFTS = np.array([[0.985, 0.005, 0.006, 0.004], [0.7, 0.1, 0.15, 0.05], [0.2, 0.3, 0.3, 0.2]])
-_DRIFT_PRIOR = np.array([0.5, 0.25, 0.25])
-# The chance of any false values under each drift: in a table without new gaps, and with them.
-_FALSE_PRIOR = np.array([[0.05, 0.005, 1e-4], [0.5, 0.1, 0.005]])
-_SHARED_RATES = (0.025, 0.05, 0.08, 0.125, 0.18, 0.25, 0.33)
-# False cells for each missing one.
-_RATIOS = (0.5, 1.0, 1.5)
+# A column's chance of a fault of its own, which is as likely to befall all rows as some.
+_FAULTY = K("FAU", 0.02) * np.r_[normalised(np.log(np.gradient(np.sqrt(RATES[:-1])))), 1] / 2
+# In nats: the benefit of the doubt that values as sent get, which grows with the rows at stake.
+_BENEFIT = K("BEN", 1.0) + K("SURE", 3.0) * RATES
+_DISTRUSTED_ODDS = 9
+# The chance of a common cause: among all columns, and among those that have lost cells.
+_COMMON, _COMMON_WITH_GAPS = K("COM", 0.01), K("COG", 0.6)
+# The shares of those columns that it may reach, and how far their rates stray, in logarithms.
+_REACHES, _RATE_SPREAD = K("REA", (0.4, 0.97)), 0.25
+_COMMON_RATES = RATES[(RATES > 0.02) & (RATES < 0.5)]
+# The log odds from which a fault in under half the rows is used. Its rate shrinks with them.
+# In nats: one column's shift alone does not show that the population has moved.
+_ONE_COLUMN = K("ONE", 2.0)
+ACCEPTED = K("ACC", -1.0)
 
 
-def drift_chances(tables: Array, withheld: Array) -> Array:
-    """How far the population has moved, judged with no prejudice against false values."""
-    habits, weights = _habits(withheld)
-    prior = _DRIFT_PRIOR[:, None] * np.r_[1, weights]
-    return np.asarray(_posterior(tables, habits, prior)[0].sum(1))
+@dataclass(frozen=True)
+class Case:
+    """The `evidence` for each proposal in one trial. `withheld` is a share of newly missing cells."""
 
+    trial: Trial
+    evidence: Sequence[Evidence]
+    is_number: bool = False
+    withheld: float = 0.0
+    is_distrusted: bool = False
+    is_faulty: bool = False
 
-def pool(tables: Array, withheld: Array, distrusted: Array, drift: Array) -> Array:
-    """Each column's posterior over `RATES`, from evidence of shape (columns, shifts, rates).
+    @cached_property
+    def kinds(self) -> list[type]:
+        return [type(each.proposal.fault) for each in self.evidence]
 
-    `withheld` is each column's share of newly missing cells, and `drift` is from `drift_chances`.
-    """
-    habits, weights = _habits(withheld)
-    habits[:, distrusted] = 0.1 * habits[:, distrusted] + 0.9 * _around(0.12, 1.0)
-    false_prior = _FALSE_PRIOR[int(withheld.any())][:, None]
-    prior = np.hstack([1 - false_prior, false_prior * weights])
-    chances, rates = _posterior(tables, habits, prior, each_drift=True)
-    return np.asarray(np.einsum("d,dh,dhcr->cr", drift, chances, rates))
+    @cached_property
+    def own_odds(self) -> Array:
+        """The log prior odds of each rate of a fault that has no common cause, for any one kind."""
+        odds = (
+            _DISTRUSTED_ODDS * _around(0.15, 1) + _FAULTY
+            if self.is_distrusted
+            else _FAULTY * np.exp(-_BENEFIT)
+        )
+        return np.asarray(np.log(odds / max(len(set(self.kinds)), 1)))
 
-
-def _posterior(
-    tables: Array, habits: Array, prior: Array, each_drift: bool = False
-) -> tuple[Array, Array]:
-    """The chances (drifts, habits), and given those, of each column's rate."""
-    logs = logsumexp(tables[None] + np.log(_DRIFTS)[:, None, :, None], axis=2)
-    likelihood = np.exp(np.maximum(logs - logs.max((0, 2), keepdims=True), -600))
-    joint = likelihood[:, None] * habits
-    each = joint.sum(3)
-    total = np.log(each).sum(2) + np.log(prior)
-    chances = np.exp(total - logsumexp(total, axis=1 if each_drift else None, keepdims=True))
-    return chances, joint / each[..., None]
-
-
-def _habits(withheld: Array) -> tuple[Array, Array]:
-    """Priors (habits, columns, rates), the truthful habit first, and the other habits' weights."""
-    is_gappy, everywhere = withheld > 0, np.ones(len(withheld))
-    any_rate = _around(0.12, 1.0)
-    few = min(0.15, 2 / len(withheld))
-    found = [(0.0, 0 * everywhere, any_rate), (3.0, few * everywhere, any_rate)]
-    found.append((1.0, 0.5 * everywhere, any_rate))
-    for rate in _SHARED_RATES:
-        found += [
-            (1 / len(_SHARED_RATES), share * everywhere, _around(rate))
-            for share in (few, 0.3, 0.95)
+    def verdict(self, drift: int, common_odds: Array | float = -np.inf) -> "Verdict | None":
+        """`common_odds` are the log prior odds (proposals, rates) that a common cause adds."""
+        if not self.evidence:
+            return None
+        odds = np.logaddexp(self.own_odds, common_odds) + [e.lead[drift] for e in self.evidence]
+        lenient = np.logaddexp(self.own_odds + _BENEFIT, common_odds) + [
+            e.lenient[drift] for e in self.evidence
         ]
-    if is_gappy.any():
-        scope = np.where(is_gappy, 0.97, 0.003)
-        found.append((3.0, 0.6 * scope, any_rate))
-        found += [(6 / len(_SHARED_RATES), scope, _around(rate)) for rate in _SHARED_RATES]
-        typical = float(np.median(withheld[is_gappy]))
-        smoothed = np.where(is_gappy, np.sqrt(withheld * typical), typical)
-        found += [(4.0, scope, _around(ratio * smoothed[:, None])) for ratio in _RATIOS]
-    habits = np.array(
-        [p[:, None] * rates + (1 - p[:, None]) * (RATES == 0) for _, p, rates in found]
+        total = float(_log_sum(odds.ravel()))
+        deciding = odds if total > ACCEPTED else lenient
+        best = int(_log_sum(deciding).argmax())
+        own, chances = self.evidence[best], normalised(deciding[best])
+        gains = own.given[drift, chances.argmax()], own.alone[chances.argmax()]
+        return Verdict(own, _mean_rate(chances), total, float(_log_sum(lenient[best])), *gains)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The likeliest fault: its `evidence` and `rate`, and the log `odds` that there is one.
+
+    `lenient_odds` give the values as sent no benefit of the doubt. The gains are the evidence's
+    `given` and `alone` at that rate.
+    """
+
+    evidence: Evidence
+    rate: float
+    odds: float
+    lenient_odds: float
+    gain: float
+    gain_alone: float
+
+
+def pool(cases: Sequence[Case], drift: int | None = None) -> tuple[int, list[Verdict | None]]:
+    """Whether the population has moved, unless `drift` says so, and each column's verdict."""
+    causes = _Causes(cases)
+    if drift is None:
+        drift = int(causes.fit_of_shapes(1) > causes.fit_of_shapes(0) + _ONE_COLUMN)
+    _, odds = causes.weigh([[each.lead[drift] for each in case.evidence] for case in cases])
+    return drift, [
+        case.verdict(drift, own[[causes.kinds[kind] for kind in case.kinds]])
+        for case, own in zip(cases, odds, strict=True)
+    ]
+
+
+class _Causes:
+    """The common causes that a table may have, of which the first is none.
+
+    Each has a `prior`, a chance to `reach` each column, and chances of the `rates`.
+    """
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self.cases, withheld = cases, np.array([case.withheld for case in cases])
+        self.kinds = {
+            kind: at for at, kind in enumerate(dict.fromkeys(k for c in cases for k in c.kinds))
+        }
+        scopes = [(np.ones(len(cases)), _COMMON, _COMMON_RATES)]
+        if withheld.any():
+            # Whatever drops cells may falsify them too, at any rate or about as often.
+            typical = np.median(withheld[withheld > 0], keepdims=True)
+            scopes += [
+                (withheld > 0, _COMMON_WITH_GAPS * s, rates)
+                for s, rates in ((1 - K("TYP", 0.5), _COMMON_RATES), (K("TYP", 0.5), typical))
+            ]
+        causes = [(1 - sum(chance for _, chance, _ in scopes), 0 * withheld, 0 * RATES)] + [
+            (chance / len(rates) / len(_REACHES), reach * scope, _around(rate, _RATE_SPREAD))
+            for scope, chance, rates in scopes
+            for reach in _REACHES
+            for rate in rates
+        ]
+        self.prior, self.reach, self.rates = map(np.array, zip(*causes, strict=True))
+
+    def fit_of_shapes(self, drift: int) -> float:
+        """The log likelihood of the columns alone. A profile that fails makes any tie look false."""
+        truthful = [case.trial.truthful[drift] * (not case.is_faulty) for case in self.cases]
+        shapes = [
+            [
+                np.minimum(each.alone - own, each.lead[drift]) * (not case.is_faulty)
+                for each in case.evidence
+            ]
+            for case, own in zip(self.cases, truthful, strict=True)
+        ]
+        return float(sum(truthful) + self.weigh(shapes)[0])
+
+    def weigh(self, leads: Sequence[Sequence[Array]]) -> tuple[float, Array]:
+        """From each proposal's log Bayes factors: the table's, and what the causes add to each
+        column's log prior odds (columns, kinds, rates), given the other columns."""
+        by_kind = np.full((len(self.cases), len(self.kinds) or 1, len(RATES)), RULED_OUT)
+        is_proposed = np.zeros(by_kind.shape[:2], dtype=bool)
+        for at, (case, own) in enumerate(zip(self.cases, leads, strict=True)):
+            for kind, lead in zip(case.kinds, own, strict=True):
+                by_kind[at, self.kinds[kind]] = np.maximum(by_kind[at, self.kinds[kind]], lead)
+                is_proposed[at, self.kinds[kind]] = True
+        own_odds = np.array([case.own_odds for case in self.cases])[:, None]
+        unreached = np.logaddexp(0, _log_sum((by_kind + own_odds).reshape(len(by_kind), -1)))
+        # A kind that did not propose itself for a column would make little difference there.
+        by_kind[~is_proposed] = 0
+        top = np.maximum(by_kind.max(2), unreached[:, None])
+        reached = np.einsum("hr,ckr->hck", self.rates, np.exp(by_kind - top[..., None]))
+        reach = self.reach[:, :, None]
+        each = top + np.log(
+            reach * reached + (1 - reach) * np.exp(unreached[:, None] - top) + 1e-300
+        )
+
+        is_number = np.array([case.is_number for case in self.cases])
+        groups = [group for group in (is_number, ~is_number) if group.any()]
+        by_group = []
+        for group in groups:
+            is_met = is_proposed[group].any(0) | ~is_proposed[group].any()
+            by_group.append(each[:, group].sum(1) + np.log(is_met / is_met.sum() + 1e-300))
+        by_cause = np.log(self.prior) + sum(map(_log_sum, by_group))
+        odds = np.empty_like(by_kind)
+        for group, logs in zip(groups, by_group, strict=True):
+            others = ((by_cause - _log_sum(logs))[:, None] + logs)[:, None] - each[:, group]
+            chances = np.exp(others - others.max((0, 2), keepdims=True))
+            false = np.einsum("hck,hr->ckr", chances * reach[:, group], self.rates)
+            true = (chances * (1 - reach[:, group])).sum((0, 2))
+            odds[group] = np.log(false / true[:, None, None] + 1e-300)
+        return float(_log_sum(by_cause)), odds
+
+
+def _around(rate: float, spread: float) -> Array:
+    """A log-normal prior over the `RATES`, short of those that leave few values true."""
+    logs = np.log(RATES)
+    return normalised(
+        np.log(np.gradient(logs)) - ((logs - np.log(rate)) / spread) ** 2 / 2 - 50 * (RATES > 0.6)
     )
-    weights = np.array([weight for weight, _, _ in found[1:]])
-    return habits, weights / weights.sum()
 
 
-def _around(rate: float | Array, spread: float = 0.2) -> Array:
-    """A log-normal prior over the positive `RATES`, with a little left for all of them."""
-    logs = np.log(RATES[1:])
-    density = (np.exp(-0.5 * ((logs - np.log(rate)) / spread) ** 2) + 1e-4) * np.gradient(logs)
-    density /= density.sum(-1, keepdims=True)
-    return np.concatenate([np.zeros((*density.shape[:-1], 1)), density], axis=-1)
+def _mean_rate(chances: Array) -> float:
+    if chances[-1] > 0.5:
+        return 1.0
+    near = slice(max(chances.argmax() - 1, 0), min(chances.argmax() + 2, len(RATES) - 1))
+    # A peak that is narrower than the spacing of the rates lies between them.
+    if chances.max() > 0.6 and (chances[near] > 1e-100).sum() == 3:
+        curve, slope, _ = np.polyfit(RATES[near], np.log(chances[near]), 2)
+        return float(-slope / (2 * curve))
+    return float(chances[:-1] @ RATES[:-1] / chances[:-1].sum())
+
+
+def _log_sum(logs: Array) -> Array:
+    """Along the last axis."""
+    top = logs.max(-1)
+    return np.asarray(top + np.log(np.exp(logs - top[..., None]).sum(-1)))

@@ -3,32 +3,177 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rda_core.detection import detect
+from rda_core.detection.changes import PLAIN, refutation
+from rda_core.detection.sampling import searched, shuffled, take
+from rda_core.detection.search import LEAST_ROWS, Detection, detect
 from rda_core.detection.units import check_units
-from rda_core.protocols import Array, warn
+from rda_core.faults.base import Fault
+from rda_core.protocols import Array, StaleError, warn
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.frames import listing
-from rda_core.table.schema import Schema
+from rda_core.table.schema import Reading, Schema
 
-SAMPLE_ROWS = 100_000
+_NO_SOURCE = (
+    "The training rows are unknown, so only missing cells are handled. Pass source_X= to look for "
+    "false values too."
+)
+_FEW_ROWS = "There are too few runtime rows to look for false values."
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Another reading of the rows, which has this `chance`: with a fault more, or one less.
+
+    One that `is_change` differs from the rows that a model was adapted to.
+    """
+
+    fault: Fault
+    chance: float
+    has_gone: bool = False
+    is_change: bool = False
+
+    def applied_to(self, posterior: Posterior) -> Posterior:
+        if self.has_gone:
+            return posterior.without(self.fault)
+        return posterior.with_faults([*posterior.corruption.faults, self.fault])
 
 
 @dataclass(frozen=True)
 class Survey:
-    """`rows` are a shuffled sample of the `count` runtime rows; `all_rows` are all at hand."""
+    """Runtime rows, with the `posterior` that knows their faults.
+
+    `reading` has the rows at hand, of `count` in all, and `order` a shuffled sample of them.
+    """
 
     schema: Schema
     posterior: Posterior
-    rows: Array
-    all_rows: Array
+    reading: Reading
+    order: Array
     count: int
-    absent: tuple[str, ...]
-    unseen: dict[str, Counter[str]]
-    notes: tuple[str, ...]
+    doubts: tuple[Doubt, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def all_rows(self) -> Array:
+        """The coded rows, with the faults undone that leave no doubt."""
+        return self.posterior.repairs.undo(self.reading)
+
+    @cached_property
+    def rows(self) -> Array:
+        """The sample of `all_rows`."""
+        return np.asarray(self.all_rows[self.order])
+
+    def sample(self, count: int | None = None) -> Reading:
+        """The first rows of that sample, as they were sent."""
+        return take(self.reading, self.order[:count])
+
+    @cached_property
+    def absent(self) -> tuple[str, ...]:
+        is_empty = np.isnan(self.all_rows).all(0)
+        return tuple(name for name in self.reading.absent if is_empty[self.schema.position(name)])
+
+    @cached_property
+    def unseen(self) -> dict[str, Counter[str]]:
+        """The cells that are no known value, and that no fault has made one."""
+        batch, found = self.posterior.repairs.batch(self.all_rows, self.reading), {}
+        for at, column in enumerate(self.schema.columns):
+            sent = batch.sent(at)
+            if sent.labels is not None and sent.is_unread.any():
+                found[column.name] = column.encode(sent.labels[sent.is_unread])[1]
+        return found
+
+    def placed(self, origin: Any) -> "Survey":
+        """This survey, with its faults and doubts put down to one origin."""
+        posterior = self.posterior.with_faults(
+            f.at(origin) for f in self.posterior.corruption.faults
+        )
+        doubts = tuple(replace(doubt, fault=doubt.fault.at(origin)) for doubt in self.doubts)
+        return replace(self, posterior=posterior, doubts=doubts)
+
+    def after(self, detection: Detection, origin: Any = None) -> "Survey":
+        """This survey, with what a search of its rows found."""
+        doubts = tuple(Doubt(found.fault, found.chance) for found in detection.doubts)
+        notes = (_FEW_ROWS,) * (len(self.order) < LEAST_ROWS)
+        found = replace(self, posterior=detection.posterior, doubts=doubts, notes=notes)
+        refuse_contradicted(found, origin)
+        try:
+            check_units(self.schema, found.posterior, found.all_rows)
+        except StaleError as error:
+            advice = "these rows cannot say which, so declare it as known=[rda.faults.Unit(...)]"
+            raise ValueError(f"{error.reason}; {advice}") from None
+        return found
+
+    def warn_of_unseen(self) -> None:
+        for name, unread in self.unseen.items():
+            if unread.total() > len(self.all_rows) / 2 > 2:
+                warn(
+                    f"most of column {name!r} is unknown to the model, such as {listing(unread, 3)}"
+                )
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What the user says of the runtime rows. Columns go by position."""
+
+    faults: tuple[Fault, ...] = ()
+    trusted: tuple[int, ...] = ()
+    distrusted: tuple[int, ...] = ()
+
+    @classmethod
+    def read(
+        cls, schema: Schema, known: Any, trust: Iterable[Any], distrust: Iterable[Any]
+    ) -> "Knowledge":
+        trusted, distrusted = _positions(schema, trust), _positions(schema, distrust)
+        if both := [schema.columns[at].name for at in trusted if at in distrusted]:
+            raise ValueError(f"{listing(both)} cannot be both trusted and distrusted")
+        faults = []
+        for fault in [known] if isinstance(known, Fault | str) else known:
+            if not isinstance(fault, Fault):
+                raise TypeError(f"known= takes faults such as rda.faults.Unit(...), got {fault!r}")
+            faults.append(
+                fault.on(*(schema.columns[at].name for at in _positions(schema, fault.columns)))
+            )
+        return cls(tuple(faults), trusted, distrusted)
+
+
+def begin(
+    schema: Schema, source: Posterior, reading: Reading, seed: int, knowledge: Knowledge, count: int
+) -> Survey:
+    """The survey under the declared faults alone."""
+    faults = knowledge.faults
+    corruption = replace(
+        source.corruption, columns=schema.columns, faults=faults, declared=len(faults)
+    )
+    posterior = Posterior(source.profile, corruption, seed).trusting(knowledge.trusted)
+    return Survey(
+        schema, posterior, reading, shuffled(reading.rows, seed), count, notes=(_NO_SOURCE,)
+    )
+
+
+def refuse_contradicted(found: Survey, origin: Any = None) -> None:
+    """Raise for a declared fault that the rows plainly do not have."""
+    corruption = found.posterior.corruption
+    for fault in corruption.faults[: corruption.declared]:
+        # What the search made of the rows may only be a declared fault's undoing.
+        others = [
+            f
+            for f in corruption.faults[corruption.declared :]
+            if not set(f.columns) & set(fault.columns)
+        ]
+        posterior = found.posterior.with_faults(
+            [*corruption.faults[: corruption.declared], *others]
+        )
+        if refutation(posterior, searched(posterior.profile, found.sample()), fault)[0] > PLAIN:
+            where = "" if origin is None else f" of {origin!r}"
+            raise ValueError(
+                f"the runtime rows{where} contradict the declared fault {fault!r}: they fit the "
+                "training rows far better without it; correct it, or leave it out"
+            )
 
 
 def survey(
@@ -36,52 +181,20 @@ def survey(
     source: Posterior,
     runtime_X: Any,
     seed: int,
-    trust: Iterable[Any] = (),
-    distrust: Iterable[Any] = (),
+    knowledge: Knowledge = Knowledge(),
     can_judge: bool = True,
     count: int | None = None,
 ) -> Survey:
     """`count` is the size of the table that `runtime_X` was sampled from, if it was."""
-    trusted, distrusted = _positions(schema, trust), _positions(schema, distrust)
-    if both := [schema.columns[at].name for at in trusted if at in distrusted]:
-        raise ValueError(f"{listing(both)} cannot be both trusted and distrusted")
     reading = schema.read(runtime_X)
     if not len(reading.rows):
         raise ValueError("runtime_X has no rows, so there is nothing to adapt to")
-    corruption = replace(source.corruption, trusted=(*source.corruption.trusted, *trusted))
-    posterior = Posterior(source.profile, corruption, seed)
-    check_units(schema, posterior, reading.rows)
-    for name, unread in reading.unseen.items():
-        if unread.total() > len(reading.rows) / 2 > 2:
-            warn(f"most of column {name!r} is unknown to the model, such as {listing(unread, 3)}")
-    rows = _sample(reading.rows, seed)
-    notes: tuple[str, ...] = (
-        "The training rows are unknown, so only missing cells are handled. Pass source_X= to "
-        "look for false values too.",
-    )
+    found = begin(schema, source, reading, seed, knowledge, count or len(reading.rows))
     if can_judge:
-        corruption, notes = detect(posterior, rows, distrusted)
-    return Survey(
-        schema,
-        replace(posterior, corruption=corruption),
-        rows,
-        reading.rows,
-        count or len(reading.rows),
-        reading.absent,
-        reading.unseen,
-        notes,
-    )
-
-
-def _sample(rows: Array, seed: int) -> Array:
-    """Rows in an order that their contents decide, so that sorting the table changes nothing."""
-    weights = np.random.default_rng(seed).integers(0, 2**62, (int(rows.shape[1]),)).tolist()
-    keys = np.zeros(len(rows), dtype=np.uint64)
-    for cells, weight in zip(rows.T, weights, strict=True):
-        bits = np.nan_to_num(cells, nan=1e300).view(np.uint64)
-        keys += (bits ^ (bits >> np.uint64(32))) * np.uint64(weight | 1)
-    shuffle = np.random.default_rng(seed).permutation(len(rows))[:SAMPLE_ROWS]
-    return np.asarray(rows[np.argsort(keys)[shuffle]])
+        sample = searched(source.profile, found.sample())
+        found = found.after(detect(found.posterior, sample, knowledge.distrusted))
+    found.warn_of_unseen()
+    return found
 
 
 def _positions(schema: Schema, names: Iterable[Any]) -> tuple[int, ...]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rda_core.faults.corruption import CODES
 from rda_core.profile.marginals import NumberMarginal
-from rda_core.protocols import Array
+from rda_core.protocols import Array, StaleError
 from rda_core.restoration.posterior import Posterior
+from rda_core.table.codes import is_code
 from rda_core.table.schema import Schema
 
 # No population differs from another by this factor.
@@ -20,15 +20,14 @@ def check_units(schema: Schema, posterior: Posterior, rows: Array) -> None:
         return
     sample = rows[:: -(-len(rows) // _SAMPLE_ROWS)]
     for at, marginal in enumerate(posterior.profile.marginals):
-        corruption = posterior.corruption
-        is_settled = at in corruption.trusted or corruption.faults[at]
+        is_settled = at in posterior.corruption.trusted or at in posterior.repairs.by_cell
         if isinstance(marginal, NumberMarginal) and not is_settled:
             ratio = unit_ratio(marginal, sample[:, at])
             if ratio and max(ratio, 1 / ratio) > _IMPOSSIBLE_RATIO:
                 name = schema.columns[at].name
-                raise ValueError(
+                raise StaleError(
                     f"column {name!r} is {describe_ratio(ratio)} its training scale, which is "
-                    "likely a change of unit; convert it to the training unit, or drop the column"
+                    "likely a change of unit"
                 )
 
 
@@ -36,7 +35,7 @@ def unit_ratio(marginal: NumberMarginal, cells: Array) -> float | None:
     """The factor between a column and its training self, if one factor explains it."""
     trained = np.abs(marginal.mean * marginal.scale + marginal.center)
     nonzero = trained > 1e-6 * marginal.scale
-    cells = cells[np.isfinite(cells) & ~np.isin(cells, CODES[np.abs(CODES) >= 999])]
+    cells = cells[np.isfinite(cells) & ~(is_code(cells) & (np.abs(cells) >= 999))]
     sizes = np.sort(np.abs(cells[cells != 0]))
     if len(sizes) < _LEAST_VALUES or not nonzero.any():
         return None
@@ -49,11 +48,11 @@ def unit_ratio(marginal: NumberMarginal, cells: Array) -> float | None:
         has_moved = sizes[len(sizes) // 10] > max(high, low * ratio / 10)
     else:
         has_moved = ratio < 1 / 1.5 and sizes[-1 - len(sizes) // 10] < min(low, high * ratio * 10)
-    if not has_moved or len(np.unique(sizes[~np.isin(sizes, CODES)])) < 2:
+    if not has_moved or len(np.unique(sizes[~is_code(sizes)])) < 2:
         return None
-    # A change of unit scales the spread too; an offset or a narrow subgroup does not.
-    spread = float(np.std(cells)) / marginal.scale
-    return ratio if abs(np.log(spread / ratio)) < 0.5 * abs(np.log(ratio)) else None
+    # A change of unit keeps the column's shape. An offset or a sorted table's chunk does not.
+    fifths = sizes[[len(sizes) // 5, -1 - len(sizes) // 5]]
+    return ratio if np.log(fifths[1] / fifths[0]) > 0.6 * np.log(high / low) else None
 
 
 def describe_ratio(ratio: float) -> str:

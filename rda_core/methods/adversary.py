@@ -18,6 +18,12 @@ class Adversary(Method):
     action = "tunes a copy of the encoder until runtime rows look like training rows to it"
 
     @classmethod
+    def rows(cls, posterior: Posterior, reading: Reading) -> Array:
+        """As in the paper, it meets the rows as they were sent, but for the declared faults."""
+        corruption = posterior.corruption
+        return posterior.with_faults(corruption.faults[: corruption.declared]).repairs.undo(reading)
+
+    @classmethod
     def learn(cls, situation: Situation) -> Method:
         hook = SecondStageAdversary(Reading(situation.rows, (), {}))
         return cls(Alignment.learn(situation.model, [hook], situation.seed))

@@ -29,7 +29,7 @@ class Auto(Restore):
         rng = np.random.default_rng([situation.seed, 1])
         clean = posterior.draw_each(runtime[-_CHECKED_ROWS:], rng)
         rows, truth = (
-            corrupt(posterior, clean, runtime, rng),
+            corrupt(model, posterior, clean, runtime, rng),
             effects_of(model.clean_responses(clean)),
         )
         replay, restore = Replay.learn(situation), Restore()

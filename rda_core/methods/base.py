@@ -8,6 +8,7 @@ from rda_core import registry
 from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array, State
 from rda_core.restoration.posterior import Posterior
+from rda_core.table.schema import Reading
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,17 @@ class Method(ABC):
         return registry.installed().name_of("method", type(self)) or type(self).__name__
 
     @classmethod
+    def rows(cls, posterior: Posterior, reading: Reading) -> Array:
+        """The coded rows that it is given: with the faults undone that leave no doubt."""
+        return posterior.repairs.undo(reading)
+
+    @classmethod
     def learn(cls, situation: Situation) -> "Method":
         return cls()
 
     @abstractmethod
     def responses(self, model: Backbone, posterior: Posterior, rows: Array) -> Array:
-        """For coded rows as they arrived: (rows, arms), whose differences are the effects."""
+        """For coded `rows`: (rows, arms), whose differences are the effects."""
 
     def export_state(self) -> State:
         """What `learn` learned, as arrays and JSON values."""

@@ -41,7 +41,7 @@ class Replay(Method):
         lent = runtime[: max(min(count // 5, _RESTORED_CELLS // runtime.shape[1]), 1)]
         restored = np.vstack(list(posterior.draw_each(lent, rng, _DRAWS_EACH)))
         clean = np.vstack([restored, posterior.profile.sample(count - len(restored), rng)])
-        versions = [corrupt(posterior, clean, runtime, rng) for _ in range(_VERSIONS)]
+        versions = [corrupt(model, posterior, clean, runtime, rng) for _ in range(_VERSIONS)]
         versions[0][: len(restored)] = np.tile(lent, (_DRAWS_EACH, 1))
         responses = model.clean_responses(clean)
         student = Student.learn(
@@ -61,7 +61,7 @@ class Replay(Method):
         gaps = np.isnan(rows)
         counts = gaps.sum(1)
         is_strange = gaps[:, ~self.gappy].any(1) | (counts > min(self.most_gaps, rows.shape[1] - 1))
-        bypass = is_strange | ((counts == 0) & (not posterior.corruption.faulty))
+        bypass = is_strange | posterior.is_certain(rows)
         taught = rows[~bypass] if bypass.any() else rows
         answers = self.student.responses(model.schema_, posterior, taught, model.device)
         if model.is_binary_:
@@ -82,9 +82,11 @@ class Replay(Method):
         return from_state(cls, state)
 
 
-def corrupt(posterior: Posterior, clean: Array, runtime: Array, rng: np.random.Generator) -> Array:
+def corrupt(
+    model: Backbone, posterior: Posterior, clean: Array, runtime: Array, rng: np.random.Generator
+) -> Array:
     """Clean rows with the learned faults, and the gaps of whole runtime rows, blocks and all."""
-    rows = posterior.corruption.falsify(posterior.profile, clean, rng)
+    rows = posterior.repairs.falsify(model.schema_, clean, rng)
     rows[np.isnan(runtime[rng.integers(len(runtime), size=len(rows))])] = np.nan
     return posterior.blank(rows)
 

@@ -9,7 +9,6 @@ import torch
 from torch import nn
 
 from rda_core.profile.marginals import NumberMarginal
-from rda_core.profile.mixtures import Message
 from rda_core.protocols import Array
 from rda_core.restoration.averaging import effects_of
 from rda_core.restoration.posterior import Posterior
@@ -47,22 +46,22 @@ class Lookup:
     def learn(cls, posterior: Posterior, column: int, false_cells: Array) -> Self:
         marginal = posterior.profile.marginals[column]
         assert isinstance(marginal, NumberMarginal)
-        sentinels = [f.offset for f in posterior.corruption.faults[column] if f.kind == "sentinel"]
-        points = np.r_[marginal.mean[marginal.is_point], sentinels][:, None] + [-1e-4, 0, 1e-4]
+        values, counts = np.unique(false_cells, return_counts=True)
+        # Faults pile values up, and the belief jumps at each pile.
+        piles = np.r_[marginal.points, values[counts > len(false_cells) / _KNOTS]]
+        points = marginal.standard(piles)[:, None] + [-1e-4, 0, 1e-4]
         spread = np.quantile(marginal.standard(false_cells), np.linspace(0, 1, _KNOTS))
         knots = np.unique(np.r_[spread, points.ravel()])
         answers = []
-        for shift in (0, 0.5) if marginal.step else (0,):
-            at = knots
-            if marginal.step:
-                steps = np.round((knots - marginal.anchor) / marginal.step)
-                on_grid = marginal.anchor + steps * marginal.step
-                at = np.where(marginal.is_off_grid(knots), knots, on_grid + 0.03 * marginal.step)
-                at = at if shift else on_grid
-            cells = at * marginal.scale + marginal.center
-            belief = posterior.belief(column, cells, Message.silent(len(at), 1))
-            mean = marginal.standard(belief.quantiles((np.arange(64)[None] + 0.5) / 64)).mean(1)
-            answers.append([mean, belief.doubt])
+        cells = marginal.tidy(marginal.unstandard(knots))
+        on_grid = marginal.tidy(marginal.on_grid(cells))
+        off_grid = np.where(
+            marginal.is_off_grid(cells), cells, on_grid + 0.03 * marginal.step * marginal.scale
+        )
+        for sent in (on_grid, off_grid) if marginal.step else (cells,):
+            belief = posterior.belief(column, sent, marginal.alone)
+            mean = marginal.standard(belief.quantiles((np.arange(64)[:, None] + 0.5) / 64)).mean(0)
+            answers.append([mean, belief.doubt(sent)])
         return cls(column, knots, np.array(answers))
 
     def read(self, posterior: Posterior, cells: Array) -> Array:
@@ -72,7 +71,7 @@ class Lookup:
         standard = marginal.standard(cells)
         place = np.interp(np.nan_to_num(standard), self.knots, np.arange(len(self.knots)))
         left = np.minimum(place.astype(int), len(self.knots) - 2)
-        side, past = marginal.is_off_grid(standard).astype(int), (place - left)[:, None]
+        side, past = marginal.is_off_grid(cells).astype(int), (place - left)[:, None]
         found = (1 - past) * self.answers[side, :, left] + past * self.answers[side, :, left + 1]
         return np.asarray(found * ~np.isnan(cells)[:, None])
 
@@ -99,7 +98,7 @@ class Student:
         """`versions` are different corruptions of the rows whose clean `responses` are given."""
         lookups = tuple(
             Lookup.learn(posterior, column, cells[~np.isnan(cells)])
-            for column in posterior.corruption.faulty
+            for column in sorted(posterior.repairs.by_cell)
             if not schema.columns[column].is_discrete
             and not np.isnan(cells := versions[0][:, column]).all()
         )

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rda_core.profile.gaussian import Profile
+from rda_core.profile.learning import learn_profile
 from rda_core.protocols import Array
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.column import Column
@@ -80,7 +80,7 @@ def complete(schema: Schema, rows: Array, labels: Labels, seed: int) -> tuple[Ar
         if np.isnan(rows[filled]).any():
             # A column that this arm never shows can only come from the other arms.
             is_blind = np.isnan(rows[learned]).all(0).any()
-            profile = Profile.learn(columns, joined if is_blind else joined[learned])
+            profile = learn_profile(columns, joined if is_blind else joined[learned])
             posterior = Posterior.of(profile, seed)
             completions[:, filled] = posterior.draw_each(joined[filled], rng, COMPLETIONS)[..., :-2]
     return tuple(completions)

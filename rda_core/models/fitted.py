@@ -13,7 +13,7 @@ import pandas as pd
 from rda_core import registry
 from rda_core.detection.units import check_units
 from rda_core.models.contrasts import Contrasts, DoseResponse, Doses, Pair
-from rda_core.models.partitions import lazy_effect
+from rda_core.models.partitions import lazy
 from rda_core.protocols import Array, Capabilities
 from rda_core.restoration import averaging
 from rda_core.restoration.posterior import Posterior
@@ -33,6 +33,7 @@ class FittedModel(ABC):
     arms_: Arms
     is_binary_: bool
     posterior_: Posterior
+    outcome_name_ = ""
 
     @abstractmethod
     def clean_responses(self, rows: Array) -> Array:
@@ -84,7 +85,7 @@ class FittedModel(ABC):
                     "a Dask DataFrame takes one pair of arms or doses for all its rows"
                 )
             ask = partial(self.effect, treated=treated, control=control)
-            return lazy_effect(self.schema_, ask, X)  # type: ignore[no-any-return]
+            return lazy(self.schema_, ask, X, pd.Series(name="effect", dtype=float))  # type: ignore[no-any-return]
 
         def effects(model: FittedModel, rows: Array, arm: int, base: int) -> Array:
             responses = model.responses(rows)
@@ -266,7 +267,17 @@ class FittedModel(ABC):
     @property
     def unadapted(self) -> "FittedModel":
         """The model that answers for clean rows: a backbone itself, or the one that was adapted."""
-        return self if hasattr(self, "fit") else self.model  # type: ignore[attr-defined]
+        return self
+
+    @property
+    def title(self) -> str:
+        """The kind of model, in words."""
+        kind = (
+            getattr(self.unadapted, "estimator_", self.unadapted)
+            if not self.capabilities.exportable
+            else self.unadapted
+        )
+        return str(getattr(kind, "__name__", type(kind).__name__))
 
     @property
     def comparison(self) -> str:

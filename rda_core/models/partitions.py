@@ -7,11 +7,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from rda_core.protocols import Array
 from rda_core.table.schema import Schema
 from rda_core.threads import single_threaded
 
@@ -23,16 +21,16 @@ _CONNECT_SECONDS = 10
 _RESOLVES_DELAYED = (2025, 7)
 
 
-def lazy_effect(schema: Schema, effect: Callable[[Any], Array], table: Any) -> Any:
-    """A Dask Series of effects. The header is checked now; nothing else is computed."""
+def lazy(schema: Schema, ask: Callable[[Any], Any], table: Any, meta: Any) -> Any:
+    """Answers by row, like the empty Series or DataFrame `meta`. The header is checked now; nothing else is computed."""
     import dask
 
     schema.read(table._meta)
-    work: Any = partial(_effect, effect)
+    work: Any = partial(_answer, ask, meta)
     if tuple(map(int, dask.__version__.split(".")[:2])) >= _RESOLVES_DELAYED:
         # As a task of its own, the model travels once to each worker, not once for each partition.
         work = dask.delayed(work, traverse=False)
-    return table.map_partitions(_run, work, meta=("effect", "float64"))
+    return table.map_partitions(_run, work, meta=meta)
 
 
 def sample(table: Any, count: int, seed: int) -> tuple[pd.DataFrame, int]:
@@ -92,5 +90,7 @@ def _run(item: Item, work: Callable[[Item], Result]) -> Result:
         return work(item)
 
 
-def _effect(effect: Callable[[Any], Array], partition: pd.DataFrame) -> pd.Series:
-    return pd.Series(effect(partition), index=partition.index, name="effect", dtype=np.float64)
+def _answer(ask: Callable[[Any], Any], meta: Any, partition: pd.DataFrame) -> Any:
+    if isinstance(meta, pd.Series):
+        return pd.Series(ask(partition), partition.index, meta.dtype, meta.name)
+    return ask(partition).astype(meta.dtypes)

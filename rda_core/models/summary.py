@@ -1,38 +1,37 @@
 """What a report needs from the labelled rows, computed while they are at hand."""
 
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from rda_core.profile.distances import mmd
-from rda_core.profile.mixtures import normalised
+from rda_core.profile.distributions import normalised
+from rda_core.profile.logistic import find_steps, fit_logistic, with_steps
 from rda_core.protocols import Array
 
 
 @dataclass(frozen=True)
 class Propensity:
-    """A regularised logistic model of the arm given the features."""
+    """A regularised logistic model of the arm given the features and a few `steps` in them."""
 
     weights: Array
     intercepts: Array
+    steps: Array = field(default_factory=lambda: np.empty((0, 2)))
 
     @classmethod
     def learn(cls, features: Array, arm: Array) -> Self:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            model = LogisticRegression(C=2 / features.shape[1], max_iter=50).fit(features, arm)
+        freedom = 2 / features.shape[1]
+        steps = find_steps(features, arm, freedom)
+        model = fit_logistic(with_steps(features, steps), arm, freedom)
         weights, intercepts = model.coef_.astype(float), model.intercept_.astype(float)
         if len(weights) == 1:
             weights, intercepts = np.vstack([0 * weights, weights]), np.r_[0, intercepts]
-        return cls(weights, intercepts)
+        return cls(weights, intercepts, steps)
 
     def chances(self, features: Array) -> Array:
         """Each row's probability of each arm."""
-        return normalised(features @ self.weights.T + self.intercepts)
+        return normalised(with_steps(features, self.steps) @ self.weights.T + self.intercepts)
 
 
 @dataclass(frozen=True)

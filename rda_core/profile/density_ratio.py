@@ -1,13 +1,11 @@
 """How much likelier a row is under one sample than under another."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from rda_core.profile.logistic import find_steps, fit_logistic, with_steps
 from rda_core.protocols import Array
 from rda_core.threads import single_threaded
 
@@ -47,13 +45,11 @@ def contrast(source: Array, target: Array) -> Contrast:
     fold = np.arange(len(features)) % _FOLDS
     prior = np.log(len(target) / len(source))
     best = np.full(len(features), prior)
-    models = [LogisticRegression(max_iter=60, warm_start=True) for _ in range(_FOLDS)]
+    features = with_steps(features, find_steps(features, is_target, 0.03))
     for freedom in (0.003, 0.03, 0.3):
         logits = np.empty(len(features))
-        for held, model in enumerate(models):
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                model.set_params(C=freedom).fit(features[fold != held], is_target[fold != held])
+        for held in range(_FOLDS):
+            model = fit_logistic(features[fold != held], is_target[fold != held], freedom)
             logits[fold == held] = model.decision_function(features[fold == held])
         if _loss(logits, is_target) >= _loss(best, is_target):
             break

@@ -5,12 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from rda_core.profile.mixtures import Message
 from rda_core.protocols import Array
 
-# The noise variance of a cell that tells nothing.
-UNKNOWN = 1e6
-# A row costs the cube of its block's size, so capping it keeps the whole linear in columns.
+# A row costs up to the cube of its block's size, so capping it keeps the whole linear in columns.
 BLOCK_SIZE = 72
 _LEAST_RESIDUAL = 2e-4
 
@@ -24,74 +21,99 @@ class Block:
     covariance: Array
 
     @cached_property
-    def spans(self) -> list[slice]:
+    def spans(self) -> dict[int, slice]:
+        """Each column's place among the scores."""
         ends = np.cumsum(self.sizes).tolist()
-        return [slice(end - size, end) for end, size in zip(ends, self.sizes, strict=True)]
+        places = zip(self.columns, ends, self.sizes, strict=True)
+        return {column: slice(end - size, end) for column, end, size in places}
 
     @cached_property
     def factor(self) -> Array:
         return np.linalg.cholesky(self.covariance)
 
-    @property
-    def chunk_rows(self) -> int:
-        """How many rows' matrices fit in a few megabytes."""
-        return max(1, min(2048, 2_000_000 // self.covariance.size))
+    @cached_property
+    def precision(self) -> Array:
+        return np.linalg.inv(self.covariance)
 
-    def condition(self, scores: Array, noise: Array) -> "Conditioned":
-        """See each score (rows, scores) through Gaussian noise of the given variance."""
-        # Rows with the same gaps share one inverse.
-        keys = np.ascontiguousarray(noise).view(f"V{noise.itemsize * noise.shape[1]}")[:, 0]
-        _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
-        totals = np.repeat(self.covariance[None], len(first), axis=0)
-        np.einsum("rii->ri", totals)[:] += noise[first]
-        inverse = np.linalg.inv(totals)[pattern]
-        return Conditioned(self, scores, noise, inverse, (inverse @ scores[:, :, None])[:, :, 0])
+    @cached_property
+    def own_precisions(self) -> dict[int, Array]:
+        return {column: inverse(self.covariance[span, span]) for column, span in self.spans.items()}
 
-    def message(self, span: slice, mean: Array, covariance: Array) -> Message:
-        """The factor that turns a column's own Gaussian into the given one."""
-        precision = _inverse(covariance)
-        linear = (precision * mean[:, None, :]).sum(2)
-        return Message(linear, precision - _inverse(self.covariance[span, span]))
+    def chunks(self, rows: Array) -> list[Array]:
+        """Row numbers, in pieces whose matrices fit in a few megabytes."""
+        size = max(1, min(4096, 4_000_000 // self.covariance.size))
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
-@dataclass(frozen=True)
 class Conditioned:
-    """A block's Gaussian, given noisy sightings of its scores."""
+    """A block's Gaussian, given pseudo-observations of its scores (rows, scores).
 
-    block: Block
-    scores: Array
-    noise: Array
-    inverse: Array
-    solved: Array
+    Their `precisions` are infinite for a known score and 0 for a gap. Only the scores that are
+    not known take part in the linear algebra: each row's are packed into its first slots.
+    """
 
-    def without(self, span: slice) -> tuple[Array, Array]:
-        """A column's mean and covariance given only the row's other cells."""
-        total = _inverse(self.inverse[:, span, span])
-        mean = self.scores[:, span] - (total * self.solved[:, None, span]).sum(2)
-        return mean, total - self.noise[:, span, None] * np.eye(total.shape[1])
+    def __init__(self, block: Block, scores: Array, precisions: Array) -> None:
+        self.block, self.is_open = block, np.isfinite(precisions)
+        self.precisions = np.where(self.is_open, precisions, 0)
+        self.pull = self.precisions * scores
+        self.slots = np.cumsum(self.is_open, axis=1) - 1
+        width = self.slots[:, -1].max(initial=-1) + 1
+        self.packed = np.argsort(~self.is_open, axis=1, kind="stable")[:, :width]
+        self.is_used = self._pack(self.is_open)
+        # Rows with the same gaps share one inverse.
+        keys = np.ascontiguousarray(precisions).view(f"V{8 * precisions.shape[1]}")[:, 0]
+        _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
+        packed, is_used = self.packed[first], self.is_used[first]
+        joint = block.precision[packed[:, :, None], packed[:, None, :]]
+        joint *= is_used[:, :, None] & is_used[:, None, :]
+        np.einsum("rii->ri", joint)[:] += self._pack(self.precisions)[first] + ~is_used
+        self.covariance = np.linalg.inv(joint)[pattern]
+        self.mean = np.where(self.is_open, 0, scores)
+        pull = self._pack(self.pull - self.mean @ block.precision) * self.is_used
+        self.mean[self.is_open] = (self.covariance @ pull[:, :, None])[:, :, 0][self.is_used]
 
-    def messages(self) -> list[Message]:
-        return [self.block.message(span, *self.without(span)) for span in self.block.spans]
+    def without(self, column: int, rows: Array) -> tuple[Array, Array]:
+        """A column's Gaussian given only the row's other cells: precision times mean, precision."""
+        span = self.block.spans[column]
+        size, is_open = span.stop - span.start, self.is_open[rows, span.start]
+        linear, precision = np.empty((len(rows), size)), np.empty((len(rows), size, size))
+        if len(at := rows[is_open]):
+            slots = self.slots[at, span]
+            own = inverse(self.covariance[at[:, None, None], slots[:, :, None], slots[:, None, :]])
+            linear[is_open] = (own * self.mean[at, None, span]).sum(2) - self.pull[at, span]
+            precision[is_open] = own - self.precisions[at, span, None] * np.eye(size)
+        if len(at := rows[~is_open]):
+            ties = self.block.precision[:, span]
+            to_open = ties[self.packed] * self.is_used[:, :, None]
+            own = ties[span] - (to_open.transpose(0, 2, 1) @ self.covariance @ to_open)[at]
+            linear[~is_open] = (own * self.mean[at, None, span]).sum(2) - (self.mean @ ties)[at]
+            precision[~is_open] = own
+        return linear, precision
 
-    def deviations(self, normals: Array, wanted: Array) -> Array:
-        """Centred draws (rows, wanted scores, draws) from normals (2, [rows,] scores, draws)."""
-        prior = self.block.factor @ normals[0]
-        sighted = prior + np.sqrt(self.noise)[:, :, None] * normals[1]
-        return np.asarray(prior[..., wanted, :] - self._gain(wanted) @ sighted)
+    def deviations(self, normals: Array) -> Array:
+        """Centred draws (rows, slots, draws) of the open scores, from normals (scores, draws).
 
-    def spreads(self, wanted: Array) -> Array:
-        """The standard deviations (rows, wanted scores) of those draws."""
-        explained = (self._gain(wanted) * self.block.covariance[wanted]).sum(2)
-        return np.asarray(np.sqrt(np.maximum(1 - explained, 1e-12)))
+        Normals of shape (rows, slots, draws) give each row draws of its own.
+        """
+        own = normals if normals.ndim == 3 else normals[self.packed]
+        return np.asarray(np.linalg.cholesky(self.covariance) @ own)
 
-    def _gain(self, wanted: Array) -> Array:
-        return np.asarray(self.block.covariance[wanted] @ self.inverse)
+    def second_moments(self) -> Array:
+        """The expected sum over the rows of each product of two scores."""
+        size = self.mean.shape[1]
+        places = self.packed[:, :, None] * size + self.packed[:, None, :]
+        spread = self.covariance * self.is_used[:, :, None]
+        total = np.bincount(places.ravel(), spread.ravel(), size**2).reshape(size, size)
+        return np.asarray(self.mean.T @ self.mean + total)
+
+    def _pack(self, by_score: Array) -> Array:
+        return np.take_along_axis(by_score, self.packed, 1)
 
 
-def sightings(scores: Array) -> tuple[Array, Array]:
-    """Scores with NaN gaps as arguments for `Block.condition`."""
+def observations(scores: Array) -> tuple[Array, Array]:
+    """Scores with NaN gaps as the arguments of `Conditioned`."""
     gaps = np.isnan(scores)
-    return np.where(gaps, 0, scores), np.where(gaps, UNKNOWN, 0.0)
+    return np.where(gaps, 0, scores), np.where(gaps, 0, np.inf)
 
 
 def group_columns(scores: list[Array]) -> list[tuple[int, ...]]:
@@ -116,33 +138,24 @@ def group_columns(scores: list[Array]) -> list[tuple[int, ...]]:
 
 def learn_block(columns: tuple[int, ...], sizes: tuple[int, ...], scores: Array) -> Block:
     """Estimate a block from scores with NaN gaps, by expectation-maximisation where it has any."""
-    filled, noise = sightings(scores)
-    seen = (noise == 0).astype(float)
+    filled, precisions = observations(scores)
+    seen = precisions > 0
     count = float(np.median(seen.sum(0)))
     moments = filled.T @ filled / len(scores)
     # Zeros in the gaps understate a column's variance, and a constant one has none.
     moments += np.diag(np.maximum(1 - seen.mean(0), 1e-3 - np.diag(moments)))
-    gappy = np.flatnonzero(noise.any(1))
+    gappy = np.flatnonzero(~seen.all(1))
     if len(gappy):
         complete = np.delete(filled, gappy, axis=0)
         sample = gappy[:2000]
         for _ in range(6):
             block = Block(columns, sizes, 0.995 * moments + 0.005 * np.eye(len(moments)))
-            expected = _expected_moments(block, filled[sample], noise[sample])
+            parts = (Conditioned(block, filled[at], precisions[at]) for at in block.chunks(sample))
+            expected = sum(part.second_moments() for part in parts) / len(sample)
             moments = (complete.T @ complete + len(gappy) * expected) / len(scores)
     forward = _shrunk(moments, count)
     backward = _shrunk(moments[::-1, ::-1], count)[::-1, ::-1]
     return Block(columns, sizes, (forward + backward) / 2)
-
-
-def _expected_moments(block: Block, scores: Array, noise: Array) -> Array:
-    covariance = block.covariance
-    correction = np.zeros_like(covariance)
-    for start in range(0, len(scores), block.chunk_rows):
-        rows = slice(start, start + block.chunk_rows)
-        given = block.condition(scores[rows], noise[rows])
-        correction += given.solved.T @ given.solved - given.inverse.sum(0)
-    return np.asarray(covariance + covariance @ correction @ covariance / len(scores))
 
 
 def _shrunk(moments: Array, count: float) -> Array:
@@ -157,9 +170,9 @@ def _shrunk(moments: Array, count: float) -> Array:
         gram, cross = moments[:target, :target], moments[:target, target]
         penalty = np.full(target, (1 + target) / count)
         for _ in range(6):
-            inverse = np.linalg.inv(gram + np.diag(penalty))
-            weights = inverse @ cross
-            used = 1 - penalty * np.diag(inverse)
+            posterior = np.linalg.inv(gram + np.diag(penalty))
+            weights = posterior @ cross
+            used = 1 - penalty * np.diag(posterior)
             error = moments[target, target] - weights @ (2 * cross - gram @ weights)
             error = max(error * count / max(count - used.sum(), 1), _LEAST_RESIDUAL)
             typical = weights @ weights / max(used.sum(), 1e-9) + 1e-9
@@ -171,5 +184,5 @@ def _shrunk(moments: Array, count: float) -> Array:
     return np.asarray(covariance / np.outer(spread, spread))
 
 
-def _inverse(matrices: Array) -> Array:
+def inverse(matrices: Array) -> Array:
     return np.asarray(1 / matrices if matrices.shape[-1] == 1 else np.linalg.inv(matrices))

@@ -1,134 +1,211 @@
-"""The source profile: a joint model of the training covariates that holds none of their rows."""
+"""The built-in profile: each column's own distribution, joined by a Gaussian and a few ties.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+Doubted cells exchange messages through the Gaussian by expectation propagation (Minka 2001).
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from rda_core.profile.dependence import Block, group_columns, learn_block, sightings
-from rda_core.profile.marginals import LevelMarginal, Marginal, NumberMarginal, message_strengths
-from rda_core.profile.mixtures import Message
-from rda_core.progress import track
+from rda_core.profile.dependence import Block, Conditioned, inverse, observations
+from rda_core.profile.distributions import Histogram, Message
+from rda_core.profile.marginals import Marginal
+from rda_core.profile.one_hot import OneHot
+from rda_core.profile.protocol import Doubts, OpenCells
+from rda_core.profile.ties import Tie
 from rda_core.protocols import Array
-from rda_core.table.column import Column
-from rda_core.threads import single_threaded
 
-_MOST_ROWS = 50_000
-_CALIBRATION_ROWS = 1_500
-_FOLDS = 3
-_STRENGTHS = (1.0, 0.8, 1.25, 0.55, 1.7, 0.3, 2.5, 0.0)
-_SLIPS = np.array([0, 0.004, 0.01, 0.02, 0.04])
-_MISFITS = np.array([0, 0.03, 0.1, 0.25])
+# Two cells that blame each other would otherwise swap roles for ever.
+_DAMPING = 0.8
+# A pseudo-observation with less variance than this needs no second look.
+_CLEAR = 0.01
 
 
 @dataclass(frozen=True)
-class Profile:
-    """`gains` says how much better each held-out cell was predicted from its row, in nats."""
+class GaussianProfile:
+    """Meets `Profile`. `learning.learn_profile` makes one."""
 
     marginals: tuple[Marginal, ...]
     blocks: tuple[Block, ...]
     count: int
     missing_rates: Array
-    gains: Array
-
-    @classmethod
-    @single_threaded()
-    def learn(cls, columns: Sequence[Column], rows: Array) -> Self:
-        """Model coded rows, which may have gaps."""
-        count, missing_rates = len(rows), np.isnan(rows).mean(0)
-        marginals = [
-            _marginal(column, cells) for column, cells in zip(columns, rows.T, strict=True)
-        ]
-        rows = rows[np.random.default_rng(0).permutation(count)[:_MOST_ROWS]]
-        scores = [marginal.score(cells) for marginal, cells in zip(marginals, rows.T, strict=True)]
-        blocks, gains = [], np.zeros(len(columns))
-        for group in track(group_columns(scores), "Profiling the columns"):
-            sizes = tuple(marginals[column].size for column in group)
-            joined = np.hstack([scores[column] for column in group])
-            blocks.append(learn_block(group, sizes, joined))
-            if len(rows) >= 4 * _FOLDS and len(group) > 1:
-                held_out = _held_out_messages(blocks[-1], joined)
-                for column, message in zip(group, held_out, strict=True):
-                    cells = rows[: len(message.linear), column]
-                    marginals[column], gains[column] = _calibrate(marginals[column], cells, message)
-        return cls(tuple(marginals), tuple(blocks), count, missing_rates, gains)
+    ties: tuple[Tie, ...] = ()
+    one_hots: tuple[OneHot, ...] = ()
 
     @cached_property
-    def bounds(self) -> Array:
-        """Each column's lowest and highest training code: (2, columns)."""
-        return np.transpose(
-            [
-                (0, len(m.mass) - 1)
-                if isinstance(m, LevelMarginal)
-                else (m.low * m.scale + m.center, m.high * m.scale + m.center)
-                for m in self.marginals
-            ]
-        )
+    def associations(self) -> Array:
+        found = np.zeros((len(self.marginals),) * 2, dtype=np.float32)
+        for block in self.blocks:
+            starts = [span.start for span in block.spans.values()]
+            strongest = np.maximum.reduceat(np.abs(block.covariance), starts)
+            found[np.ix_(block.columns, block.columns)] = np.maximum.reduceat(strongest, starts, 1)
+        for tie in self.ties:
+            found[np.ix_(*[[tie.target, *tie.inputs]] * 2)] = 1
+        return found
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
-        """Synthetic source rows, drawn one column after another."""
         rows = np.empty((count, len(self.marginals)))
-        for block in self.blocks:
-            innovations = np.zeros((count, len(block.covariance)))
-            for column, span in zip(block.columns, block.spans, strict=True):
-                marginal, own = self.marginals[column], block.factor[span, span]
-                mean = innovations[:, : span.start] @ block.factor[span, : span.start].T
-                covariance = np.broadcast_to(own @ own.T, (count, *own.shape))
-                message = block.message(span, mean, covariance)
-                rows[:, column] = marginal.sample(message, rng.random((count, 1)))[:, 0]
-                surprise = marginal.score(rows[:, column]) - mean
-                innovations[:, span] = surprise @ np.linalg.inv(own).T
+        for chunk in np.array_split(rows, count // 8192 + 1):
+            for block in self.blocks:
+                self._sample_block(block, chunk, rng)
+            for tie in self.ties:
+                ((_, given),) = self.conditionals(chunk, [tie.target])
+                drawn = given.quantiles(rng.random(len(chunk)))
+                chunk[:, tie.target] = self.marginals[tie.target].snap(drawn)
+            for group in self.one_hots:
+                shares = np.array([self.marginals[at].mass[1] for at in group.columns])
+                chances = chunk[:, group.columns] + 1e-6 * shares
+                chunk[:, group.columns] = group.draw(chances, rng.random((1, len(chunk))))[:, 0].T
         return rows
 
+    def conditionals(
+        self, rows: Array, columns: Iterable[int], doubts: Doubts | None = None
+    ) -> Iterator[tuple[int, Histogram]]:
+        for column, message in self.messages(rows, columns, doubts):
+            yield column, self.marginals[column].given(message)
 
-def join_messages(parts: Sequence[Sequence[Message]]) -> list[Message]:
-    """Each column's messages for consecutive chunks of rows, as one message."""
-    return [
-        Message(np.vstack([m.linear for m in chunks]), np.vstack([m.quadratic for m in chunks]))
-        for chunks in zip(*parts, strict=True)
-    ]
+    def messages(
+        self, rows: Array, columns: Iterable[int], doubts: Doubts | None = None
+    ) -> Iterator[tuple[int, Message]]:
+        """As `conditionals`, before they meet each column's own distribution."""
+        columns, trusted = set(columns), _trusted(rows, doubts)
+        for block in self.blocks:
+            parts: dict[int, list[Message]] = {at: [] for at in block.columns if at in columns}
+            for chunk in block.chunks(np.arange(len(rows))) if parts else ():
+                given = self._condition(block, rows[chunk], trusted[chunk], doubts)
+                for column, found in parts.items():
+                    found.append(
+                        self._message(given, column, np.arange(len(chunk)), trusted[chunk])
+                    )
+            for column, found in parts.items():
+                yield column, Message.join(found)
+
+    def open_cells(
+        self, rows: Array, doubts: Doubts, draws: int, randomness: int | np.random.Generator
+    ) -> Iterator[OpenCells]:
+        trusted = _trusted(rows, doubts)
+        for block in self.blocks:
+            is_open = np.isnan(trusted[:, block.columns])
+            # Rows with like numbers of open cells share a chunk, since the most sets its cost.
+            counts = is_open @ block.sizes
+            for chunk in block.chunks(np.argsort(counts, kind="stable")[(counts == 0).sum() :]):
+                known = trusted[chunk]
+                given = self._condition(block, rows[chunk], known, doubts)
+                if isinstance(randomness, np.random.Generator):
+                    normals = randomness.standard_normal((*given.packed.shape, draws))
+                else:
+                    normals = _normals(randomness, block.columns[0], len(block.covariance), draws)
+                deviations = given.deviations(normals)
+                for column, span in block.spans.items():
+                    if len(at := np.flatnonzero(given.is_open[:, span.start])):
+                        marginal, slots = self.marginals[column], given.slots[at, span]
+                        own = given.covariance[at[:, None, None], slots[..., None], slots[:, None]]
+                        spread = np.sqrt(own @ marginal.direction @ marginal.direction) + 1e-12
+                        along = marginal.direction @ deviations[at[:, None], slots]
+                        prior = marginal.given(self._message(given, column, at, known))
+                        yield OpenCells(column, chunk[at], prior, along.T / spread)
+
+    @cached_property
+    def _ties(self) -> dict[int, Tie]:
+        return {tie.target: tie for tie in self.ties}
+
+    def _message(self, given: Conditioned, column: int, at: Array, trusted: Array) -> Message:
+        block = given.block
+        strength: Array | float = self.marginals[column].strength
+        linear, precision = given.without(column, at)
+        message = Message(linear, precision - block.own_precisions[column])
+        if strength > 1:
+            # Only a complete row has earned more belief than the Gaussian gives it.
+            span = block.spans[column]
+            full = np.trace(block.precision[span, span] - block.own_precisions[column]) + 1e-9
+            strength = 1 + (strength - 1) * np.minimum(
+                np.einsum("rii->r", message.quadratic) / full, 1
+            )
+        message = message.scaled(strength)
+        if tie := self._ties.get(column):
+            variance, place = 1 / precision[:, 0, 0], block.spans[column].start
+            predicted = tie.score(self.marginals, trusted[at])
+            mean = tie.blend[0] + tie.blend[1] * predicted + tie.blend[2] * linear[:, 0] * variance
+            # Gaps in the row make the Gaussian's mean less sure than when the blend was fitted.
+            unsure = np.maximum(variance - 1 / block.precision[place, place], 0)
+            variance = np.minimum(tie.variance + tie.blend[2] ** 2 * unsure, 1)
+            holds = ~np.isnan(mean)
+            message.linear[holds, 0] = (mean / variance)[holds]
+            message.quadratic[holds, 0, 0] = 1 / variance[holds] - 1
+        return message
+
+    def _condition(
+        self, block: Block, rows: Array, trusted: Array, doubts: Doubts | None
+    ) -> Conditioned:
+        """Replace each doubted cell by the pseudo-observation that has the same influence."""
+        scores, precisions = observations(
+            np.hstack(
+                [self.marginals[column].score(trusted[:, column]) for column in block.columns]
+            )
+        )
+        if doubts is None:
+            return Conditioned(block, scores, precisions)
+        unclear = {}
+        for column, span in block.spans.items():
+            if len(at := np.flatnonzero(np.isnan(trusted[:, column]) > np.isnan(rows[:, column]))):
+                moments = doubts.moments(column, rows[at, column], self.marginals[column].alone)
+                scores[at, span], noise = _pseudo_observation(*moments, 0, 1)
+                precisions[at, span] = 1 / noise
+                if len(at := at[noise.max(1) > _CLEAR]):
+                    unclear[column] = at
+        given = Conditioned(block, scores, precisions)
+        for column, at in unclear.items():
+            span, (linear, precision) = block.spans[column], given.without(column, at)
+            covariance = inverse(precision)
+            prior = self.marginals[column].given(self._message(given, column, at, trusted))
+            score, noise = _pseudo_observation(
+                *doubts.moments(column, rows[at, column], prior),
+                (covariance * linear[:, None, :]).sum(2),
+                np.einsum("rii->ri", covariance),
+            )
+            new, old = _DAMPING / (1 + noise), (1 - _DAMPING) / (1 + 1 / precisions[at, span])
+            scores[at, span] = (new * score + old * scores[at, span]) / (new + old)
+            precisions[at, span] = 1 / np.maximum(1 / (new + old) - 1, 1e-6)
+        return Conditioned(block, scores, precisions) if unclear else given
+
+    def _sample_block(self, block: Block, rows: Array, rng: np.random.Generator) -> None:
+        """Fill the block's columns, each given those before it."""
+        innovations = np.zeros((len(rows), len(block.covariance)))
+        for column, span in block.spans.items():
+            marginal, root = self.marginals[column], np.linalg.inv(block.factor[span, span])
+            mean = innovations[:, : span.start] @ block.factor[span, : span.start].T
+            quadratic = (root.T @ root - block.own_precisions[column])[None]
+            message = Message(mean @ root.T @ root, quadratic).scaled(marginal.strength)
+            rows[:, column] = marginal.snap(
+                marginal.given(message).quantiles(rng.random(len(rows)))
+            )
+            innovations[:, span] = (marginal.score(rows[:, column]) - mean) @ root.T
 
 
-def _marginal(column: Column, cells: Array) -> Marginal:
-    known = cells[np.isfinite(cells)]
-    if column.is_discrete:
-        return LevelMarginal.learn(known, len(column.levels))
-    return NumberMarginal.learn(known, float(known.mean()), float(known.std()) or column.scale)
+def _trusted(rows: Array, doubts: Doubts | None) -> Array:
+    """The rows, with a gap for each doubted cell."""
+    if doubts is None:
+        return rows
+    doubted = [doubts.is_doubted(column, cells) for column, cells in enumerate(rows.T)]
+    return np.where(np.transpose(doubted), np.nan, rows)
 
 
-def _held_out_messages(block: Block, scores: Array) -> list[Message]:
-    """Messages for the first rows, each from a block that was estimated without that row."""
-    folds = np.array_split(np.arange(len(scores)), _FOLDS)
-    if len(folds[0]) >= _CALIBRATION_ROWS:
-        folds = [np.arange(_CALIBRATION_ROWS)]
-    parts = []
-    for fold in folds:
-        other = learn_block(block.columns, block.sizes, np.delete(scores, fold, axis=0))
-        for chunk in np.array_split(fold, -(-len(fold) // block.chunk_rows)):
-            parts.append(other.condition(*sightings(scores[chunk])).messages())
-    return [message[:_CALIBRATION_ROWS] for message in join_messages(parts)]
+def _pseudo_observation(
+    mean: Array, variance: Array, prior_mean: Array | float, prior_variance: Array | float
+) -> tuple[Array, Array]:
+    """The value and the noise variance that turn the prior into a Gaussian of these moments."""
+    # A belief wider than its prior would need a negative variance; it then only moves the mean.
+    share = np.clip(variance / prior_variance, 1e-6, 0.9)
+    return prior_mean + (mean - prior_mean) / (1 - share), prior_variance * share / (1 - share)
 
 
-def _calibrate(marginal: Marginal, cells: Array, message: Message) -> tuple[Marginal, float]:
-    """Choose how far to believe the other columns, by the likelihood of held-out cells."""
-    known = np.isfinite(cells)
-    if known.sum() < 10:
-        return marginal, 0.0
-    cells, message = cells[known], message[known]
-    needed = {part for strength in _STRENGTHS for part in message_strengths(strength)}
-    likelihood = {part: marginal.likelihood(cells, message.scaled(part)) + 1e-5 for part in needed}
-    fits = np.empty((len(_STRENGTHS), len(_MISFITS)))
-    for row, strength in enumerate(_STRENGTHS):
-        full, weak = (likelihood[part][:, None] for part in message_strengths(strength))
-        fits[row] = np.log((1 - _MISFITS) * full + _MISFITS * weak).sum(0)
-    # A departure from the plain model has to pay for itself.
-    prior = -2 * np.abs(np.array(_STRENGTHS) - 1).clip(max=1)[:, None] - 4 * _MISFITS
-    best = np.unravel_index((fits + prior).argmax(), fits.shape)
-    calibrated = replace(marginal, strength=_STRENGTHS[best[0]], misfit=float(_MISFITS[best[1]]))
-    if isinstance(calibrated, LevelMarginal):
-        own = calibrated.given(message)[np.arange(len(cells)), cells.astype(int)][:, None]
-        slips = np.log((1 - _SLIPS) * own + _SLIPS / len(marginal.mass) + 1e-9).sum(0)
-        calibrated = replace(calibrated, slip=float(_SLIPS[(slips - 2 * (_SLIPS > 0)).argmax()]))
-    return calibrated, float(fits[best] - fits[-1, 0]) / len(cells)
+@lru_cache(maxsize=64)
+def _normals(seed: int, block: int, size: int, count: int) -> Array:
+    """Antithetic normals (size, count), uncorrelated as far as their number allows."""
+    half = np.random.default_rng([seed, block]).standard_normal((size, (count + 1) // 2))
+    width = half.shape[1]
+    for start in range(0, size, width):
+        half[start : start + width] = np.linalg.qr(half[start : start + width].T)[0].T
+    return np.asarray(np.hstack([half, -half])[:, :count] * np.sqrt(width))

@@ -2,37 +2,156 @@
 
 Each column has `scores`, the coordinates in which columns depend on each other linearly. The other
 columns speak through a `Message`, a Gaussian-shaped factor on those scores. Multiplying the
-column's own distribution by it keeps skew, point masses and level frequencies intact.
+column's own histogram by it keeps skew, point masses and level frequencies intact.
 """
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
+from scipy.special import ndtr
 
-from rda_core.profile.mixtures import Bumps, Message, choose, normalised
-from rda_core.profile.states import find_grid, grid_excess, point_width, states
+from rda_core.profile.components import RESOLUTION, components, extreme, find_grid, usual_spread
+from rda_core.profile.distributions import Histogram, Message
 from rda_core.protocols import Array
 
 # Rarer levels share the scores of the commonest one.
 _SCORED_LEVELS = 16
 # Share of its strength that a message keeps for the rows that it fits badly.
 _WEAK = 0.1
+# Share of rows in which the other cells say nothing, so that no message rules a value out.
+_UNTIED = 1e-3
+# In training ranges: no true value lies further than this past the ends of that range.
+WILD = 5.0
+_BINS = 120
+# The edges past each end of the training range, in ranges.
+_BEYOND = np.array([0.02, 0.05, 0.1, 0.17, 0.27, 0.4, 0.6, 1, 2, WILD, 1e6])
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaseMarginal(ABC):
+    """Messages count with `strength`, and only weakly for the share `misfit` of rows."""
+
+    strength: float = 1.0
+    misfit: float = 0.01
+
+    @property
+    @abstractmethod
+    def alone(self) -> Histogram:
+        """The distribution in training."""
+
+    @property
+    @abstractmethod
+    def resolution(self) -> float:
+        """The width of the bin that holds a single value."""
+
+    @property
+    @abstractmethod
+    def points(self) -> Array:
+        """The values that have a mass of their own."""
+
+    @abstractmethod
+    def score(self, values: Array) -> Array:
+        """The scores, along a new last axis. They are NaN for a gap."""
+
+    @abstractmethod
+    def snap(self, values: Array) -> Array:
+        """Draws from a histogram as values that the column could hold."""
+
+    def is_off_grid(self, values: Array) -> Array:
+        return np.zeros(np.shape(values), dtype=bool)
+
+    def on_grid(self, values: Array) -> Array:
+        """The nearest values on the column's grid, if it has one."""
+        return values
+
+    def is_point_mass(self, values: Array) -> Array:
+        return np.asarray(~np.isnan(self.point_near(values)))
+
+    def point_near(self, values: Array) -> Array:
+        """The point mass in each value's bin, or NaN."""
+        return np.asarray(self.alone.points[self.alone.bins(values)])
+
+    @cached_property
+    def centres(self) -> Array:
+        return np.asarray(self.alone.edges[:-1] + np.diff(self.alone.edges) / 2)
+
+    @cached_property
+    def mode(self) -> float:
+        at = (self.alone.chances[0] / np.diff(self.alone.edges)).argmax()
+        return float(self.centres[at] if np.isnan(self.alone.points[at]) else self.alone.points[at])
+
+    @property
+    def size(self) -> int:
+        return int(self._bin_scores.shape[1])
+
+    def given(self, message: Message) -> Histogram:
+        """The distribution in each row. The message has its `strength` already."""
+        exponents = self._exponents(message)
+        chances = self._tilted(exponents, 1 - self.misfit - _UNTIED)
+        if self.misfit:
+            chances += self._tilted(exponents * (_WEAK / max(self.strength, 1)), self.misfit)
+        chances += self._untied
+        return self.alone.with_chances(chances)
+
+    def likelihoods(self, values: Array, message: Message) -> Callable[[float, float], Array]:
+        """The chance of each value's bin, as a function of `strength` and `misfit`."""
+        exponents, bins = self._exponents(message), self.alone.bins(values)
+
+        @cache
+        def tilted(strength: float) -> Array:
+            return np.asarray(self._tilted(exponents * strength, 1)[np.arange(len(bins)), bins])
+
+        def likelihood(strength: float, misfit: float) -> Array:
+            full, weak = tilted(strength), tilted(_WEAK * min(strength, 1))
+            return np.asarray((1 - misfit) * full + misfit * weak + self._untied[0, bins])
+
+        return likelihood
+
+    def _exponents(self, message: Message) -> Array:
+        if self.size == 1:
+            scores = self._bin_scores[:, 0].astype(np.float32)
+            linear = message.linear.astype(np.float32)
+            quadratic = np.maximum(message.quadratic[:, 0], 0).astype(np.float32)
+            return np.asarray((linear - quadratic * (scores / 2)) * scores)
+        scores = self._bin_scores
+        squares = (scores[:, :, None] * scores[:, None, :]).reshape(len(scores), -1)
+        curvature = message.quadratic.reshape(-1, squares.shape[1]) @ squares.T
+        return np.asarray(message.linear @ scores.T - curvature / 2, dtype=np.float32)
+
+    def _tilted(self, exponents: Array, share: float) -> Array:
+        logs = exponents + self._log_mass
+        logs -= logs.max(1, keepdims=True)
+        # The floor keeps clear of subnormal numbers, which are slow.
+        chances = np.exp(np.maximum(logs, -50, out=logs), out=logs)
+        chances *= share / chances.sum(1, keepdims=True)
+        return np.asarray(chances)
+
+    @cached_property
+    def _untied(self) -> Array:
+        return np.asarray(_UNTIED * self.alone.chances, dtype=np.float32)
+
+    @cached_property
+    def _log_mass(self) -> Array:
+        return np.asarray(np.log(self.alone.chances), dtype=np.float32)
+
+    @cached_property
+    def _bin_scores(self) -> Array:
+        return self.score(self.centres)
 
 
 @dataclass(frozen=True)
-class LevelMarginal:
+class LevelMarginal(BaseMarginal):
     """A flag or category: `mass` (levels,) and `scores` (levels, k).
 
-    Messages count with `strength`, and only weakly for the share `misfit` of rows. The share
-    `slip` of training rows held a level at random.
+    The share `slip` of training rows held a level at random.
     """
 
     mass: Array
     scores: Array
-    strength: float = 1.0
-    misfit: float = 0.01
     slip: float = 0.0
 
     @classmethod
@@ -44,43 +163,47 @@ class LevelMarginal:
         indicators = np.arange(levels)[:, None] == scored
         return cls(mass, (indicators - share) / np.sqrt(share * (1 - share) + 1e-12))
 
+    @cached_property
+    def alone(self) -> Histogram:
+        return Histogram(np.arange(len(self.mass) + 1) - 0.5, self.points, self.mass[None])
+
     @property
-    def size(self) -> int:
-        return int(self.scores.shape[1])
+    def resolution(self) -> float:
+        return 1.0
 
-    def score(self, codes: Array) -> Array:
-        scores = self.scores[np.nan_to_num(codes).astype(int)]
-        return np.where(np.isnan(codes)[:, None], np.nan, scores)
+    @property
+    def points(self) -> Array:
+        return np.arange(len(self.mass), dtype=float)
 
-    def given(self, message: Message) -> Array:
-        """Each level's probability: (rows, levels)."""
-        if message.is_silent:
-            return np.tile(self.mass, (len(message.linear), 1))
-        full, weak = message_strengths(self.strength)
-        mixed = self._tilted(message.scaled(full))
-        if self.misfit:
-            mixed = (1 - self.misfit) * mixed + self.misfit * self._tilted(message.scaled(weak))
-        return np.asarray((1 - self.slip) * mixed + self.slip / len(self.mass) + 1e-4 * self.mass)
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, len(self.mass) - 1.0
 
-    def likelihood(self, codes: Array, message: Message) -> Array:
-        """Of the observed codes, with the message taken as it comes."""
-        return np.asarray(self._tilted(message)[np.arange(len(codes)), codes.astype(int)])
+    @cached_property
+    def direction(self) -> Array:
+        """The combination of the scores that rises with the code."""
+        return np.asarray(np.linalg.lstsq(np.c_[self.scores, self.mass > 0], self.points)[0][:-1])
 
-    def sample(self, message: Message, levels: Array) -> Array:
-        return choose(self.given(message), levels)[0].astype(float)
+    def score(self, values: Array) -> Array:
+        scores = self.scores[np.nan_to_num(values).astype(int)]
+        return np.where(np.isnan(values)[..., None], np.nan, scores)
 
-    def _tilted(self, message: Message) -> Array:
-        squares = (self.scores[:, :, None] * self.scores[:, None, :]).reshape(len(self.mass), -1)
-        curvature = message.quadratic.reshape(-1, squares.shape[1]) @ squares.T
-        return normalised(np.log(self.mass) + message.linear @ self.scores.T - curvature / 2)
+    def snap(self, values: Array) -> Array:
+        return np.round(values) + 0.0
+
+    def given(self, message: Message) -> Histogram:
+        tilted = super().given(message)
+        return tilted.with_chances((1 - self.slip) * tilted.chances + self.slip / len(self.mass))
 
 
 @dataclass(frozen=True)
-class NumberMarginal:
-    """A number, in standardised units, as a few Gaussian states, some of them point masses.
+class NumberMarginal(BaseMarginal):
+    """A number, as a mixture of Gaussians and point masses in standardised units.
 
-    `knots` are the scores at the states' means. `step` is the spacing of the values where they lie
-    on a grid through `anchor`, and otherwise 0. `low` and `high` bound the training values.
+    `knots` are the scores at the components' means. `step` is the spacing of the values where they
+    lie on a grid through `anchor`, and otherwise 0. The training values lay between `low` and
+    `high`, and draws lie between `lowest_draw` and `highest_draw`. The share `tail` follows a
+    Cauchy distribution, for values that training held too seldom or not at all.
     """
 
     center: float
@@ -90,139 +213,151 @@ class NumberMarginal:
     width: Array
     is_point: Array
     knots: Array
-    slope: Array
     step: float
     anchor: float
     strays: float
     low: float
     high: float
-    strength: float = 1.0
-    misfit: float = 0.01
+    lowest_draw: float
+    highest_draw: float
+    tail: float = 2e-3
 
     @classmethod
     def learn(cls, values: Array, center: float, scale: float) -> Self:
         distinct, counts = np.unique((values - center) / scale, return_counts=True)
         grid = find_grid(distinct, counts)
-        # Rounded outwards, so that the bounds are nobody's own values.
-        low, high = np.floor(distinct[0] * 100) / 100, np.ceil(distinct[-1] * 100) / 100
-        return cls(center, scale, *states(distinct, counts, grid.step), *grid, low, high)
+        lowest, low = extreme(-distinct[::-1], counts[::-1], center / scale)
+        highest, high = extreme(distinct, counts, -center / scale)
+        mixture = components(distinct, counts, grid.step)
+        tail = cls.tail + 2 / len(values) + max(1 - float(mixture.mass.sum()), 0)
+        return cls(center, scale, *mixture, *grid, -low, high, -lowest, highest, tail)
+
+    @cached_property
+    def alone(self) -> Histogram:
+        edges, smooth = self._edges(), ~self.is_point
+        # Each component is cut off at the ends of the range.
+        inside = np.clip(edges, self.low - self.step / 2 - 1e-9, self.high + self.step / 2)
+        shares = np.diff(ndtr((inside[:, None] - self.mean[smooth]) / self.width[smooth]), axis=0)
+        mass = (
+            shares @ (self.mass[smooth] / shares.sum(0))
+            + self.tail * np.diff(np.arctan(edges)) / np.pi
+        )
+        points, bins = np.full(len(mass), np.nan), np.searchsorted(edges, self.mean[~smooth]) - 1
+        np.add.at(mass, bins, self.mass[~smooth])
+        points[bins] = self.points
+        return Histogram(
+            self.unstandard(edges),
+            points,
+            mass[None] / mass.sum(),
+            bool(len(bins)) and not self.is_coarse,
+        )
+
+    @cached_property
+    def spread(self) -> float:
+        """How far apart most values lie. A long tail makes the deviation far wider than this."""
+        return usual_spread(self.mean[~self.is_point], self.mass[~self.is_point]) * self.scale
+
+    @cached_property
+    def resolution(self) -> float:
+        return max(self.step * self.scale, RESOLUTION * self.spread)
+
+    @cached_property
+    def points(self) -> Array:
+        return self.tidy(self.unstandard(self.mean[self.is_point]))
 
     @property
-    def size(self) -> int:
-        return 1
+    def bounds(self) -> tuple[float, float]:
+        return self.low * self.scale + self.center, self.high * self.scale + self.center
+
+    @property
+    def span(self) -> float:
+        """The length of the training range, in the column's units."""
+        return max(self.high - self.low, 1) * self.scale
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether the values lie on a grid that sets the `resolution`."""
+        return self.step * self.scale >= self.resolution
+
+    @property
+    def is_skewed(self) -> bool:
+        """Whether its scores are normal scores, and not its own values."""
+        return not np.allclose(self.knots, self.mean)
+
+    @property
+    def direction(self) -> Array:
+        return np.ones(1)
 
     def standard(self, values: Array) -> Array:
         return np.asarray(np.clip((values - self.center) / self.scale, -1e12, 1e12))
 
-    def score(self, values: Array) -> Array:
-        return self.score_standard(self.standard(values))[:, None]
+    def unstandard(self, standard: Array) -> Array:
+        return np.asarray(standard * self.scale + self.center)
 
-    def score_standard(self, standard: Array) -> Array:
-        return np.asarray(np.interp(standard, *self._score_curve))
+    def beyond(self, values: Array) -> Array:
+        """How far past the training range each value lies, in ranges. Inside, it is negative."""
+        low, high = self.bounds
+        return np.asarray(np.maximum(low - values, values - high) / self.span)
+
+    def score(self, values: Array) -> Array:
+        return np.asarray(np.interp(self.standard(values), *self._score_curve))[..., None]
+
+    def is_off_grid(self, values: Array) -> Array:
+        if not self.step:
+            return super().is_off_grid(values)
+        return np.asarray(np.abs(values - self.on_grid(values)) > 0.02 * self.step * self.scale)
+
+    def on_grid(self, values: Array) -> Array:
+        if not self.step:
+            return values
+        steps = np.round((self.standard(values) - self.anchor) / self.step)
+        return self.unstandard(self.anchor + steps * self.step)
+
+    def snap(self, values: Array) -> Array:
+        snapped = self.tidy(np.clip(self.on_grid(values), *self._reach))
+        # A point mass may be off the grid, as a filled-in mean is.
+        return (
+            np.where(np.isin(values, self._stray_points), values, snapped)
+            if len(self._stray_points)
+            else snapped
+        )
+
+    @cached_property
+    def _stray_points(self) -> Array:
+        return np.asarray(self.points[self.is_off_grid(self.points)])
+
+    def tidy(self, values: Array) -> Array:
+        """Without the error of the arithmetic, which would keep a whole number from being one."""
+        return np.round(values, 9 - int(np.floor(np.log10(self.scale)))) + 0.0
+
+    @cached_property
+    def _reach(self) -> Array:
+        ends = np.array([self.lowest_draw, self.highest_draw])
+        inward = np.array([0.499, -0.499]) * self.step
+        return self.on_grid(self.unstandard(ends + inward))
 
     @cached_property
     def _score_curve(self) -> tuple[Array, Array]:
         """The knots, continued for one range past each end."""
-        reach = self.high - self.low + 1
-        ends = self.knots[[0, -1]] + np.array([-reach, reach]) * np.minimum(self.slope[[0, -1]], 1)
+        reach, slopes = self.high - self.low + 1, np.ones(2)
+        if len(self.mean) > 1:
+            slopes = np.diff(self.knots)[[0, -1]] / (np.diff(self.mean)[[0, -1]] + 1e-12)
+        ends = self.knots[[0, -1]] + np.array([-reach, reach]) * np.minimum(slopes, 1)
         means = np.concatenate([self.mean[:1] - reach, self.mean, self.mean[-1:] + reach])
         return means, np.concatenate([ends[:1], self.knots, ends[1:]])
 
-    def each(self, by_state: Array, bumps: Bumps) -> Array:
-        """Values for each state, repeated to line up with this column's bumps."""
-        return np.concatenate([by_state] * (bumps.mean.shape[1] // len(self.mass)), axis=-1)
-
-    def terms(self, bumps: Bumps, standard: Array) -> Array:
-        """`Bumps.terms`, at no finer a resolution than the values have."""
-        variance = np.maximum(bumps.variance, self.least_variance(standard))
-        terms = Bumps(bumps.weight, bumps.mean, variance).terms(standard)
-        return terms / grid_excess(variance, self.step) if self.step else terms
-
-    def true_terms(self, bumps: Bumps, standard: Array) -> Array:
-        """`terms` for this column's own bumps, where a point mass explains only its point."""
-        terms = self.terms(bumps, standard)
-        if self.is_point.any():
-            terms *= self.each(~self.is_point | self._is_on(standard, self.mean), bumps)
-        return terms
-
-    def least_variance(self, standard: Array) -> Array:
-        """No account of a value on the grid, on a point mass or at zero is sharper than a point."""
-        is_exact = self._is_on(standard, np.array([-self.center / self.scale]), 1e-9)[:, 0]
+    def _edges(self) -> Array:
+        """Standardised edges, about evenly spaced in score, with a bin for each point mass."""
+        means, knots = self._score_curve
+        even = np.linspace(*np.interp([self.low, self.high], means, knots), _BINS)
+        reach = _BEYOND * self.span / self.scale
+        edges = np.r_[self.low - reach, np.interp(even, knots, means), self.high + reach]
         if self.step:
-            is_exact |= ~self.is_off_grid(standard)
-        else:
-            is_exact |= self._is_on(standard, self.mean[self.is_point]).any(1)
-        return np.asarray(is_exact[:, None] * point_width(self.step) ** 2)
-
-    def _is_on(self, standard: Array, points: Array, within: float = 0) -> Array:
-        reach = within or max(self.step / 2, 1e-5)
-        return np.asarray(np.abs(standard[:, None] - points) < reach)
-
-    def is_off_grid(self, standard: Array) -> Array:
-        if not self.step:
-            return np.zeros(len(standard), dtype=bool)
-        steps = (standard - self.anchor) / self.step
-        return np.asarray(np.abs(steps - np.round(steps)) > 0.02)
-
-    def given(self, message: Message) -> Bumps:
-        """A bump for each state under the full message, and with `misfit` one under the weak."""
-        if message.is_silent:
-            rows = np.ones((len(message.linear), 1))
-            return Bumps(rows * self.mass, rows * self.mean, rows * self.width**2)
-        if not self.misfit:
-            return self._tilted(message, np.array([self.strength]), np.ones(1))
-        shares = np.array([1 - self.misfit, self.misfit])
-        return self._tilted(message, np.array(message_strengths(self.strength)), shares)
-
-    def likelihood(self, values: Array, message: Message) -> Array:
-        """Of the observed values, with the message taken as it comes."""
-        bumps = self._tilted(message, np.ones(1), np.ones(1))
-        return np.asarray(self.true_terms(bumps, self.standard(values)).sum(1))
-
-    def sample(self, message: Message, levels: Array) -> Array:
-        return self.values(self.sharpened(self.given(message)).quantiles(levels))
-
-    def sharpened(self, bumps: Bumps) -> Bumps:
-        """Bumps from `given`, with the point masses put back on their points."""
-        if not self.is_point.any():
-            return bumps
-        is_point = self.each(self.is_point, bumps)
-        mean = np.where(is_point, self.each(self.mean, bumps), bumps.mean)
-        return Bumps(bumps.weight, mean, np.where(is_point, 0, bumps.variance))
-
-    def values(self, standard: Array) -> Array:
-        """Standardised draws as values that the column could hold, in the user's units."""
-        if self.step:
-            ends = (np.array([self.low, self.high]) - self.anchor) / self.step
-            steps = np.round((standard - self.anchor) / self.step)
-            steps = np.clip(steps, np.ceil(ends[0] - 1e-6), np.floor(ends[1] + 1e-6))
-            standard = self.anchor + steps * self.step
-        else:
-            ends = np.where(self.is_point[[0, -1]], self.mean[[0, -1]], [self.low, self.high])
-            standard = np.clip(standard, *ends)
-        values = standard * self.scale + self.center
-        whole = np.round(values)
-        return np.asarray(np.where(np.abs(values - whole) < 1e-9 * self.scale, whole, values))
-
-    def _tilted(self, message: Message, strengths: Array, shares: Array) -> Bumps:
-        """The states under the message at each strength, mixed in the given shares."""
-        linear = (message.linear * strengths)[:, :, None]
-        quadratic = (np.maximum(message.quadratic[:, 0], 0) * strengths)[:, :, None]
-        variance = self.width**2
-        pull = linear - quadratic * self.knots
-        shrink = 1 / (1 + quadratic * (self.slope**2 * variance))
-        move = pull * shrink * (self.slope * variance)
-        log_weight = (linear + pull) * (self.knots / 2) + pull * move * (self.slope / 2)
-        log_weight -= log_weight.max(2, keepdims=True)
-        weight = np.exp(np.maximum(log_weight, -200)) * self.mass * np.sqrt(shrink)
-        weight *= shares[:, None] / weight.sum(2, keepdims=True)
-        shape = (len(linear), len(self.mass) * len(strengths))
-        parts = weight, self.mean + move, variance * shrink
-        return Bumps(*(part.reshape(shape) for part in parts))
+            edges = self.anchor + (np.floor((edges - self.anchor) / self.step) + 0.5) * self.step
+        points, half = self.mean[self.is_point], self.resolution / self.scale / 2
+        edges = edges[(np.abs(edges[:, None] - points) > 1.5 * half).all(1)]
+        edges = np.sort(np.r_[edges, points - half, points + half])
+        return np.asarray(edges[np.r_[True, np.diff(edges) > 1e-3 * half]])
 
 
 Marginal = LevelMarginal | NumberMarginal
-
-
-def message_strengths(strength: float) -> tuple[float, float]:
-    return strength, _WEAK * min(strength, 1)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-from rda_core.profile.gaussian import Profile
+from rda_core.profile.gaussian import GaussianProfile
+from rda_core.profile.learning import learn_profile
 from rda_core.protocols import Array
 from rda_core.table.codes import blank_training_codes
 from rda_core.table.schema import Schema
@@ -24,5 +25,5 @@ class Source:
         return cls(*blank_training_codes(schema, schema.encode(table)))
 
     @cached_property
-    def profile(self) -> Profile:
-        return Profile.learn(self.schema.columns, self.rows)
+    def profile(self) -> GaussianProfile:
+        return learn_profile(self.schema.columns, self.rows)

@@ -6,8 +6,9 @@ from rda_core.detection.survey import Survey
 from rda_core.detection.units import describe_ratio, unit_ratio
 from rda_core.profile.marginals import NumberMarginal
 from rda_core.protocols import Array
-from rda_core.report.report import ColumnFinding
+from rda_core.report.findings import ColumnFinding
 from rda_core.report.support import column_shift
+from rda_core.table.codes import is_code
 
 _LISTED = 5
 _LARGE_SHIFT = 0.2
@@ -15,13 +16,10 @@ _LARGE_SHIFT = 0.2
 
 def column_findings(found: Survey, costs: Array, outside: Array) -> tuple[ColumnFinding, ...]:
     """In the order of the training header. `outside` is each column's share of far-out cells."""
-    schema, nan = found.schema, float("nan")
+    schema = found.schema
     unused = {name: f"left out: {reason}" for name, reason in schema.left_out.items()}
     unused |= {name: f"a copy of {original}" for name, original in schema.copies.items()}
-    findings = {
-        name: ColumnFinding(name, use, False, nan, nan, 0, (), nan, nan, "")
-        for name, use in unused.items()
-    }
+    findings = {name: ColumnFinding(name, use) for name, use in unused.items()}
     blanked = found.posterior.blank(found.rows)
     for at, column in enumerate(schema.columns):
         findings[column.name] = _finding(found, at, blanked[:, at], costs[at], outside[at])
@@ -29,25 +27,25 @@ def column_findings(found: Survey, costs: Array, outside: Array) -> tuple[Column
 
 
 def _finding(found: Survey, at: int, blanked: Array, cost: float, outside: float) -> ColumnFinding:
-    column, cells = found.schema.columns[at], found.rows[:, at]
-    marginal = found.posterior.profile.marginals[at]
-    faults = found.posterior.corruption.faults[at]
-    present = ~np.isnan(cells)
-    impossible = cells[present & np.isnan(blanked)]
-    impossible_rate = len(impossible) / max(present.sum(), 1)
-    false_rate = impossible_rate + (1 - impossible_rate) * sum(fault.rate for fault in faults)
+    column, repairs = found.schema.columns[at], found.posterior.repairs
+    sent, cells = found.reading.rows[found.order, at], found.rows[:, at]
+    marginal, present = found.posterior.profile.marginals[at], ~np.isnan(sent) | ~np.isnan(cells)
+    faults = [fault for fault in repairs.corruption.faults if column.name in fault.columns]
+    is_changed = present & (blanked != sent) & (column.name not in found.reading.absent)
+    changed = is_changed.sum() / max(present.sum(), 1)
+    doubtful = min(sum(fault.rate for fault in faults if fault in repairs.doubtful), 1)
     shift = column_shift(marginal, cells)
     unseen = found.unseen.get(column.name)
-    # A value that occurs once may be one person's own, and a report gets saved.
-    examples = [level for level, _ in unseen.most_common(_LISTED)] if unseen else []
-    examples = [level for level in examples if unseen and unseen[level] > 1]
 
     said = ["absent, so inferred from the other columns"] if column.name in found.absent else []
+    low, high = marginal.bounds
+    impossible = sent[np.isnan(blanked) & ((sent < low) | (sent > high))]
+    quoted = f" ({_name_values(impossible)})" if len(impossible) and not column.is_discrete else ""
     if len(impossible):
-        said.append(f"{impossible_rate:.1%} impossible ({_name_values(impossible)}), so missing")
-    said += [f"about {fault.rate:.0%} {fault.describe(marginal)}" for fault in faults]
+        said.append(f"{len(impossible) / present.sum():.1%} impossible{quoted}, so missing")
+    said += [str(fault.at(None)).removeprefix(f"{column.name} ") for fault in faults]
     ratio = unit_ratio(marginal, cells) if isinstance(marginal, NumberMarginal) else None
-    if ratio:
+    if ratio and not faults:
         said.append(f"{describe_ratio(ratio)} its training scale, perhaps a change of unit")
     if outside > 0.01:
         said.append(f"{outside:.0%} outside the training range, kept as given")
@@ -57,13 +55,14 @@ def _finding(found: Survey, at: int, blanked: Array, cost: float, outside: float
         name=column.name,
         use=column.kind,
         absent=column.name in found.absent,
-        missing_rate=float(np.isnan(found.all_rows[:, at]).mean()),
-        false_rate=float(false_rate),
+        missing_rate=float(1 - present.mean()),
+        false_rate=float(changed + (1 - changed) * doubtful),
         unseen=unseen.total() if unseen else 0,
-        unseen_levels=tuple(examples),
+        unseen_levels=tuple(level for level, _ in unseen.most_common(_LISTED)) if unseen else (),
         shift=shift,
         cost=float(cost),
         finding="; ".join(said),
+        quoted="" if is_code(impossible).all() else quoted,
     )
 
 

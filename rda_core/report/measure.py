@@ -2,79 +2,91 @@
 
 import numpy as np
 
-from rda_core.detection.survey import SAMPLE_ROWS, Survey
+from rda_core.detection.survey import Survey
 from rda_core.methods.base import Method
 from rda_core.models.backbone import Backbone
-from rda_core.models.summary import Propensity
-from rda_core.profile.density_ratio import contrast, effective_sample_size
 from rda_core.protocols import Array
+from rda_core.report import costs, population
 from rda_core.report.columns import column_findings
-from rda_core.report.costs import assess
+from rda_core.report.faults import fault_findings
+from rda_core.report.findings import Alternative
+from rda_core.report.population import Training
 from rda_core.report.report import Report
 from rda_core.report.support import is_improbable, is_outside_range
 from rda_core.threads import single_threaded
 
-_ROWS = 2_000
-# A row overlaps if each arm's chance is at least this share of the arm's overall share.
-_LEAST_RELATIVE_CHANCE = 0.1
+_MOST_JUDGED_ROWS = 20_000
+_BRIEF_ROWS = 40
+_MOST_DOUBTS = 8
+# A doubt that a later batch cannot settle is a change if it moves effects by this many times
+# what is material.
+_TELLING = 2
 
 
 @single_threaded()
 def measure(
     found: Survey,
+    training: Training,
     model: Backbone | None = None,
     method: Method | None = None,
-    source: Array | None = None,
-    propensity: Propensity | None = None,
+    is_brief: bool = False,
 ) -> Report:
-    """`source` has coded training rows; without them, rows drawn from the profile stand in."""
-    schema, posterior = found.schema, found.posterior
-    profile, rng = posterior.profile, np.random.default_rng(posterior.seed)
-    if source is None:
-        source = profile.sample(int(np.clip(profile.count, 100, _ROWS)), rng)
-    source = source[rng.permutation(len(source))[:_ROWS]]
-    rows = found.rows[:_ROWS]
-    restored = posterior.draw_each(posterior.blank(rows), rng)
-    trained = schema.features(posterior.missing_only().draw_each(source, rng))
-    arrived, true = schema.features(posterior.blank(rows)), schema.features(restored)
-
-    # The classifier sees the rows as they arrived; the weights concern the people behind them.
-    as_given = contrast(*(_with_shape(schema.features(r), r) for r in (source, rows)))
-    population = contrast(_with_shape(trained), _with_shape(true))
-    kept_share = effective_sample_size(population.weights) / len(source)
-    spread = np.linalg.norm(np.vstack([trained, arrived]).std(0))
+    """A brief report, for one of many origins, leaves out the figures that are slow to find."""
+    posterior, nan = found.posterior, float("nan")
+    restored = restore(found, _BRIEF_ROWS if is_brief else population.ROWS)
+    sent = found.sample(len(restored)).rows
     outside = is_outside_range(posterior, found.all_rows)
     is_outside = np.asarray(outside.any(1))
-    if len(is_outside) <= SAMPLE_ROWS:
+    if len(is_outside) <= _MOST_JUDGED_ROWS and not is_brief:
         is_outside |= is_improbable(posterior, found.all_rows)
 
-    if model is not None and model.summary_ is not None:
-        propensity = model.summary_.propensity
-    overlap = float("nan")
-    if propensity is not None:
-        least = _LEAST_RELATIVE_CHANCE * propensity.chances(trained).mean(0)
-        overlap = float((propensity.chances(true) >= least).all(1).mean())
-    adaptation, costs = None, np.full(len(schema.columns), np.nan)
+    priced = None
     if model is not None and method is not None:
-        adaptation, costs = assess(found, model, method, source, restored)
+        priced = costs.Costs(found, model, method, _BRIEF_ROWS if is_brief else costs.ROWS)
+    doubts = sorted(found.doubts, key=lambda doubt: -doubt.chance)[:_MOST_DOUBTS]
+    others = [
+        Alternative(
+            d.fault.columns,
+            str(d.fault),
+            repr(d.fault),
+            d.chance,
+            d.has_gone,
+            priced.of_doubt(d) if priced else nan,
+        )
+        for d in doubts
+    ]
+    adaptation, by_column = None, np.full(len(found.schema.columns), nan)
+    if priced:
+        doubted = sum(other.chance * other.cost**2 for other in others)
+        adaptation = priced.adaptation(doubted, None if is_brief else training.rows, restored)
+        by_column = by_column if is_brief else priced.by_column(restored)
+    least = _TELLING * adaptation.material if adaptation else 0
+    changes = [
+        o
+        for o, d in zip(others, doubts, strict=True)
+        if d.is_change and (d.chance == 1 or o.cost > least)
+    ]
     # Positions in a sample would mean nothing to the user.
     is_whole = found.count == len(found.all_rows)
     return Report(
-        columns=column_findings(found, costs, outside.mean(0)),
-        training_rows=profile.count,
+        columns=column_findings(found, by_column, outside.mean(0)),
+        training_rows=posterior.profile.count,
         runtime_rows=found.count,
-        auc=as_given.auc,
-        non_iid_index=float(np.linalg.norm(trained.mean(0) - arrived.mean(0)) / (spread or 1)),
-        effective_sample_size=kept_share * profile.count,
-        overlap=overlap,
+        auc=nan if is_brief else training.auc(sent),
+        non_iid_index=nan if is_brief else training.non_iid_index(sent),
+        effective_sample_size=nan if is_brief else training.effective_sample_size(restored),
+        overlap=training.overlap(restored),
         outside_support=tuple(np.flatnonzero(is_outside & is_whole).tolist()),
         outside_support_rate=float(is_outside.mean()),
         notes=found.notes,
         adaptation=adaptation,
+        faults=fault_findings(found, restored, not is_brief),
+        doubts=tuple(other for other in others if other not in changes),
+        changes=tuple(changes),
     )
 
 
-def _with_shape(features: Array, rows: Array | None = None) -> Array:
-    """Features with their squares, and the rows' gaps, so that a linear model sees those too."""
-    gaps = [] if rows is None else [np.isnan(rows)]
-    return np.hstack([features, np.minimum(features**2, 16), *gaps])
+def restore(found: Survey, count: int) -> Array:
+    """One posterior draw for each of the first rows of the survey's sample."""
+    rng = np.random.default_rng(found.posterior.seed)
+    return found.posterior.draw_each(found.posterior.blank(found.rows[:count]), rng)

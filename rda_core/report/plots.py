@@ -8,18 +8,23 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from rda_core.report.findings import Adaptation, ColumnFinding, Findings, Picture
 from rda_core.report.page import COLOURS, label, plot
-from rda_core.report.report import Adaptation, ColumnFinding, Report
 from rda_core.report.sections import ranked
 
 _MOST_COLUMNS = 15
 _BLUE, _ORANGE, _GREEN, _PURPLE, _YELLOW, _GREY = COLOURS[:6]
 
 
-def plots(report: Report) -> dict[str, Markup]:
+def plots(report: Findings) -> dict[str, Markup]:
+    """By section, or by the sentence that a picture follows."""
     columns, adaptation = ranked(report)[:_MOST_COLUMNS], report.adaptation
     draw, height = partial(_columns, columns, adaptation is not None), 0.9 + 0.22 * len(columns)
     found = {"columns": plot(draw, "Damage and shift of the worst columns", (9, height))}
+    for fault in [fault for fault in report.faults if fault.picture][:_MOST_COLUMNS]:
+        assert fault.picture is not None
+        description = f"{fault.picture.column} in training, as sent and repaired"
+        found[fault.sentence] = plot(partial(_fault, fault.picture), description, (8, 1.8))
     if adaptation is None:
         return found
     if adaptation.expected_error or adaptation.expected_error_unadapted:
@@ -43,6 +48,30 @@ def _columns(columns: list[ColumnFinding], has_cost: bool, figure: Figure) -> No
     _bars(shift, [column.shift for column in columns], _PURPLE, "Shift", 1)
     for cost in rest:
         _bars(cost, [column.cost for column in columns], _GREEN, "Cost, in outcome units")
+
+
+def _fault(picture: Picture, figure: Figure) -> None:
+    panels = {"Training": _GREY, "As sent": _ORANGE, "Repaired": _BLUE}
+    shares = picture.training, picture.sent, picture.repaired
+    for axes, (title, colour), own in zip(
+        figure.subplots(1, 3, sharex=True), panels.items(), shares, strict=True
+    ):
+        if picture.labels:
+            axes.bar(range(len(own)), own, color=colour)
+            names = [label(name, 12) for name in picture.labels]
+            axes.set_xticks(
+                range(len(own)),
+                names,
+                rotation=30 * (len(names) > 3),
+                ha="right" if len(names) > 3 else "center",
+            )
+            axes.set_ylim(0, 1.05 * max(map(max, shares)) or 1)
+        else:
+            axes.stairs(own, picture.edges, color=colour, fill=True)
+        axes.set(title=title, xlabel=label(picture.column), yticks=[])
+        axes.spines["left"].set_visible(False)
+        if not any(own):
+            axes.text(0.5, 0.5, "no known values", ha="center", transform=axes.transAxes)
 
 
 def _errors(adaptation: Adaptation, figure: Figure) -> None:

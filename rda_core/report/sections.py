@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from rda_core.report.report import Adaptation, ColumnFinding, Report
-from rda_core.report.verdict import percent
+from rda_core.report.findings import Adaptation, ColumnFinding, Findings
+from rda_core.report.verdict import judge, percent
 from rda_core.table.frames import listing
 
 LIMITS = (
@@ -12,7 +12,7 @@ LIMITS = (
     "clean rows, confounders that training did not measure, or an effect that differs for the same "
     "kind of row in the new population."
 )
-_LISTED_ROWS = 20
+_LISTED_ROWS, _MOST_FAULTS = 20, 60
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,65 @@ class Section:
     numbers: tuple[int, ...] = ()
 
 
-def sections(report: Report, most_columns: int | None = None) -> dict[str, Section]:
-    """In reading order."""
-    found = {"columns": _columns(report, most_columns), "population": _population(report)}
-    if report.adaptation is not None:
-        found = {"action": _action(report.adaptation), **found, "bound": _bound(report.adaptation)}
-        if losses := report.adaptation.discriminator_losses:
+def sections(report: Findings, most_columns: int | None = None) -> dict[str, Section]:
+    """In reading order: first for the person who decides, then the technical part."""
+    adaptation, found = report.adaptation, {}
+    if report.faults:
+        found["faults"] = _faults(report, most_columns or _MOST_FAULTS)
+    if report.by:
+        found["origins"] = _origins(report, most_columns)
+    if adaptation is not None:
+        found["action"] = _action(adaptation)
+    found["columns"] = _columns(report, most_columns)
+    found["notes"] = Section("Notes", (*report.notes, LIMITS))
+    found["population"] = _population(report)
+    if adaptation is not None:
+        found["bound"] = _bound(adaptation)
+        if losses := adaptation.discriminator_losses:
             found["losses"] = _losses(losses)
-    return found | {"notes": Section("Notes", (*report.notes, LIMITS))}
+    return found
 
 
-def ranked(report: Report) -> list[ColumnFinding]:
+def opening(report: Findings) -> tuple[str, ...]:
+    """What the effects are effects of, and how large they are."""
+    adaptation = report.adaptation
+    # A file of an earlier format does not say.
+    if adaptation is None or not adaptation.effect_means:
+        return ()
+    outcome = repr(adaptation.outcome) if adaptation.outcome else "the outcome"
+    means = ", ".join(_figure(mean) for mean in adaptation.effect_means[:6])
+    return (
+        f"The effect on {outcome} of {adaptation.comparison}, by {adaptation.model}.",
+        f"Over {report.runtime_rows:,} rows the mean effect is {means}, and the rows' own effects "
+        f"lie about {_figure(adaptation.effect_sd)} around it.",
+    )
+
+
+def _faults(report: Findings, most: int) -> Section:
+    sentences = [fault.sentence for fault in report.faults[:most]]
+    if (rest := len(report.faults) - most) > 0:
+        sentences.append(f"There are {rest:,} more, which the adapted model's `faults` lists.")
+    return Section("Faults", tuple(sentences))
+
+
+def _origins(report: Findings, most: int | None) -> Section:
+    rows = []
+    for name, own in report.by.items():
+        faulty = [column.name for column in own.columns if column.false_rate > 0.02]
+        mean = own.adaptation.effect_means[0] if own.adaptation else math.nan
+        figures = f"{own.runtime_rows:,}", _figure(mean), _figure(own.expected_error)
+        rows.append((str(name), judge(own).level, *figures, ", ".join(faulty[:6])))
+    rows.sort(key=lambda row: (("bad", "caution", "good").index(row[1]), not row[-1]))
+    rest = (
+        (f"These are the worst {most} of {len(rows)}; the page has them all.",)
+        if most and len(rows) > most
+        else ()
+    )
+    header = "Origin", "Verdict", "Rows", "Mean effect", "Expected error", "False values in"
+    return Section("Origins", rest, header, tuple(rows[:most]), (2, 3, 4))
+
+
+def ranked(report: Findings) -> list[ColumnFinding]:
     """The columns in use, the costliest first, then the most damaged, then the most shifted."""
 
     def gravity(column: ColumnFinding) -> list[float]:
@@ -57,7 +105,7 @@ def _action(adaptation: Adaptation) -> Section:
     return Section("What was done", tuple(sentences))
 
 
-def _columns(report: Report, most: int | None) -> Section:
+def _columns(report: Findings, most: int | None) -> Section:
     used, width = ranked(report), 5 if report.adaptation else 4
     rows = []
     for column in used[:most]:
@@ -80,7 +128,7 @@ def _columns(report: Report, most: int | None) -> Section:
     return Section("Columns", tuple(sentences), header, tuple(rows), tuple(range(1, width)))
 
 
-def _population(report: Report) -> Section:
+def _population(report: Findings) -> Section:
     rows = [
         ("Classifier AUC", _fixed(report.auc), "0.5 if runtime rows look like training rows"),
         ("Non-I.I.D. Index", _fixed(report.non_iid_index), "0 if the two have the same means"),
@@ -107,7 +155,11 @@ def _population(report: Report) -> Section:
         positions = listing(report.outside_support, _LISTED_ROWS)
         sentences.append(f"The rows outside the support, counted from 0: {positions}.")
     return Section(
-        "Population", tuple(sentences), ("Measure", "Value", "Meaning"), tuple(rows), (1,)
+        "Technical: the population",
+        tuple(sentences),
+        ("Measure", "Value", "Meaning"),
+        tuple(rows),
+        (1,),
     )
 
 
@@ -123,7 +175,9 @@ def _bound(adaptation: Adaptation) -> Section:
         "By Theorem 1 of Wen et al., these terms bound the error on runtime rows, up to unknown "
         "factors. Lower is better."
     )
-    return Section("Error bound", (sentence,), ("Term", "Before", "After"), tuple(rows), (1, 2))
+    return Section(
+        "Technical: the error bound", (sentence,), ("Term", "Before", "After"), tuple(rows), (1, 2)
+    )
 
 
 def _losses(losses: tuple[float, ...]) -> Section:
@@ -132,11 +186,11 @@ def _losses(losses: tuple[float, ...]) -> Section:
         f"Its loss began at {losses[0]:.2f} and ended near {sum(last) / len(last):.2f}. At 0.69 it "
         "cannot tell training encodings from runtime ones."
     )
-    return Section("Discriminator", (sentence,))
+    return Section("Technical: the discriminator", (sentence,))
 
 
 def _figure(value: float) -> str:
-    return "-" if math.isnan(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return "-" if math.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _fixed(value: float) -> str:

@@ -9,16 +9,18 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from rda_core.report.report import Report
-from rda_core.report.sections import sections
+from rda_core.report.findings import Findings
+from rda_core.report.sections import opening, sections
+from rda_core.report.verdict import judge
 from rda_core.table.plain import printable
 
 _MOST_COLUMNS = 15
 
 
-def as_text(report: Report) -> str:
-    verdict = report.verdict
-    lines = [verdict.headline, *(_wrapped(reason, "  - ") for reason in verdict.reasons)]
+def as_text(report: Findings) -> str:
+    verdict, lines = judge(report), [_wrapped(sentence, "") for sentence in opening(report)]
+    lines += [""] * bool(lines)
+    lines += [verdict.headline, *(_wrapped(reason, "  - ") for reason in verdict.reasons)]
     for section in sections(report, _MOST_COLUMNS).values():
         lines += ["", section.title]
         if section.rows:

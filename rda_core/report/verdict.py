@@ -1,20 +1,17 @@
 """Whether the effects can be trusted, in plain words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from rda_core.report.findings import Adaptation, Findings
 from rda_core.table.frames import listing
-
-if TYPE_CHECKING:
-    from rda_core.report.report import Adaptation, Report
 
 Level = Literal["good", "caution", "bad"]
 Reason = tuple[Level, str]
 
 _LEVELS: tuple[Level, ...] = ("good", "caution", "bad")
+_LISTED = 4
 _HEADLINES = {
     "good": "The effects for these rows can be trusted as far as the model itself can.",
     "caution": "Use the effects for these rows with caution.",
@@ -34,10 +31,11 @@ class Verdict:
         return " ".join([self.headline, *self.reasons])
 
 
-def judge(report: Report) -> Verdict:
-    found = [*_damage(report), *_population(report)]
+def judge(report: Findings) -> Verdict:
+    found = [*_changes(report), *_origins(report), *_doubts(report)]
     if report.adaptation is not None:
-        found[:0] = _error(report.adaptation)
+        found += _error(report.adaptation, bool(report.faults))
+    found += [*_damage(report), *_population(report)]
     found.sort(key=lambda reason: -_LEVELS.index(reason[0]))
     level = found[0][0]
     return Verdict(level, _HEADLINES[level], tuple(sentence for _, sentence in found))
@@ -54,10 +52,49 @@ def _grade(value: float, caution: float, bad: float) -> Level:
     return "bad" if value > bad else "caution" if value > caution else "good"
 
 
-def _error(adaptation: Adaptation) -> Iterator[Reason]:
+def _changes(report: Findings) -> Iterator[Reason]:
+    for change in report.changes[:_LISTED]:
+        matters = report.adaptation is None or change.cost > report.adaptation.material
+        what = (
+            f"it is no longer so that {change.fault}" if change.has_gone else f"now {change.fault}"
+        )
+        sure = "is" if change.chance == 1 else "may be"
+        yield (
+            "bad" if matters and change.chance == 1 else "caution",
+            f"The adaptation {sure} stale: {what}. Adapt again.",
+        )
+
+
+def _origins(report: Findings) -> Iterator[Reason]:
+    levels = {name: judge(own).level for name, own in report.by.items()}
+    for level in _LEVELS[:0:-1]:
+        if names := [name for name, own in levels.items() if own == level]:
+            yield (
+                "caution",
+                f"The verdict is {level!r} at {listing(names, _LISTED)}; see each one's own report.",
+            )
+
+
+def _doubts(report: Findings) -> Iterator[Reason]:
+    """Those that could matter, each with the way to settle it."""
+    if report.adaptation is None:
+        weighty = [doubt for doubt in report.doubts if doubt.chance > 0.25]
+    else:
+        least = report.adaptation.material
+        weighty = [doubt for doubt in report.doubts if doubt.chance**0.5 * doubt.cost > least]
+    for doubt in weighty[:_LISTED]:
+        yield (
+            "caution",
+            f"It may be that {doubt.fault}. A truthful shift fits too, so the values were kept. Ask "
+            f"the sender, then pass known=[rda.faults.{doubt.code}] or trust={list(doubt.columns)!r}.",
+        )
+
+
+def _error(adaptation: Adaptation, has_faults: bool) -> Iterator[Reason]:
     error, size, spread = adaptation.expected_error, adaptation.effect_rms, adaptation.effect_sd
     if error <= 1e-3 * size:
-        yield "good", "No gap or false value was found that moves the effects."
+        left = "is left after the repairs" if has_faults else "was found"
+        yield "good", f"No gap or false value {left} that moves the effects."
         return
     yield (
         _grade(error, 0.25 * size, 0.7 * size),
@@ -77,7 +114,7 @@ def _error(adaptation: Adaptation) -> Iterator[Reason]:
         )
 
 
-def _damage(report: Report) -> Iterator[Reason]:
+def _damage(report: Findings) -> Iterator[Reason]:
     used = [column for column in report.columns if column.is_used]
     missing = sum(column.missing_rate for column in used) / len(used)
     false = sum(column.false_rate * (1 - column.missing_rate) for column in used) / len(used)
@@ -95,7 +132,7 @@ def _damage(report: Report) -> Iterator[Reason]:
         yield "caution", f"Many values in {listing(unknown, 6)} never occur in the training rows."
 
 
-def _population(report: Report) -> Iterator[Reason]:
+def _population(report: Findings) -> Iterator[Reason]:
     worth, trained = report.effective_sample_size, report.training_rows
     checks: list[Reason] = [
         (

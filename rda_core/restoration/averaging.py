@@ -19,20 +19,27 @@ _SPREAD_DRAWS = 4
 
 
 def over_draws(
-    posterior: Posterior, rows: Array, answer: Answer, count: int = DRAWS
+    posterior: Posterior, rows: Array, answer: Answer | None, count: int = DRAWS
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Yield row numbers, their draws, and the answers (rows, draws, k), in bounded chunks.
 
-    A complete and trusted row is its own only draw.
+    A complete and trusted row is its own only draw. With no `answer`, the draws stand for it.
     """
     rows = posterior.blank(rows)
     certain = posterior.is_certain(rows)
-    chunks = []
+    # A model sees one feature for each level of a category.
+    marginals, chunks = posterior.profile.marginals, []
+    width = sum(
+        len(m.mass) if isinstance(m, LevelMarginal) and len(m.mass) > 2 else 1 for m in marginals
+    )
     for group, draws in ((np.flatnonzero(certain), 1), (np.flatnonzero(~certain), count)):
-        size = max(1, _CHUNK_CELLS // (draws * rows.shape[1]))
+        size = max(1, _CHUNK_CELLS // (draws * width))
         chunks += [(group[start : start + size], draws) for start in range(0, len(group), size)]
     for at, draws in track(chunks, "Computing effects"):
         drawn = rows[at][:, None] if draws == 1 else posterior.draws(rows[at], draws)
+        if answer is None:
+            yield at, drawn, drawn
+            continue
         flat = drawn.reshape(-1, rows.shape[1])
         if draws == 1:
             yield at, drawn, answer(flat)[:, None]

@@ -1,109 +1,114 @@
-"""What one cell's true value may be, given the cell itself and a message from its row."""
+"""What one cell's true value may be, given the cell itself and the rest of its row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from rda_core.faults.corruption import Fault, swap_matrix, true_density
-from rda_core.profile.marginals import LevelMarginal, Marginal, NumberMarginal
-from rda_core.profile.mixtures import Bumps, Message, choose
+from rda_core.faults.base import CellFault
+from rda_core.faults.preimages import Preimage
+from rda_core.faults.sent import Sent
+from rda_core.profile.distributions import Histogram, choose
+from rda_core.profile.marginals import Marginal
 from rda_core.protocols import Array
 
+# Even a fault in all rows leaves a value that it cannot explain as it is.
+_LEAST_TRUE_SHARE = 1e-4
+_MOMENT_LEVELS = (np.arange(6)[:, None, None] + 0.5) / 6
+
 
 @dataclass(frozen=True)
-class LevelBelief:
-    """`chances` (rows, levels) of each true level, and of the cell being false or missing."""
+class Belief:
+    """A mixture for each cell. Shapes: (components, cells).
 
-    marginal: LevelMarginal
+    A component is the value `exact` or, where that is NaN, the part of the `prior` from the
+    quantile `start` on that has the given `mass`.
+    """
+
+    marginal: Marginal
+    prior: Histogram
     chances: Array
-    doubt: Array
+    exact: Array
+    start: Array
+    mass: Array
 
-    def __getitem__(self, rows: Array) -> "LevelBelief":
-        return LevelBelief(self.marginal, self.chances[rows], self.doubt[rows])
+    @classmethod
+    def of_gaps(cls, marginal: Marginal, prior: Histogram, count: int) -> "Belief":
+        ones = np.ones((1, count))
+        return cls(marginal, prior, ones, np.nan * ones, 0 * ones, ones)
 
-    def score_moments(self) -> tuple[Array, Array]:
-        mean = self.chances @ self.marginal.scores
-        return mean, self.chances @ self.marginal.scores**2 - mean**2
+    def __getitem__(self, cells: Array) -> "Belief":
+        parts = (part[:, cells] for part in (self.chances, self.exact, self.start, self.mass))
+        return Belief(self.marginal, self.prior[cells], *parts)
 
-    def quantiles(self, levels: Array) -> Array:
-        """Codes (rows, draws) at the given quantile levels, in order of their first score."""
-        order = np.argsort(self.marginal.scores[:, 0], kind="stable")
-        return np.asarray(order[choose(self.chances[:, order], levels)[0]], dtype=float)
-
-
-@dataclass(frozen=True)
-class NumberBelief:
-    """The observed `values` are true with chance 1 - `doubt`; `bumps` share out the rest."""
-
-    marginal: NumberMarginal
-    values: Array
-    bumps: Bumps
-    doubt: Array
-
-    def __getitem__(self, rows: Array) -> "NumberBelief":
-        return NumberBelief(self.marginal, self.values[rows], self.bumps[rows], self.doubt[rows])
-
-    def score_moments(self) -> tuple[Array, Array]:
-        marginal, bumps = self.marginal, self.bumps
-        own = np.nan_to_num(marginal.score(self.values)[:, 0])
-        scores = marginal.score_standard(bumps.mean)
-        slopes = marginal.each(marginal.slope, bumps)
-        mean = (1 - self.doubt) * own + (bumps.weight * scores).sum(1)
-        spread = bumps.weight * ((scores - mean[:, None]) ** 2 + slopes**2 * bumps.variance)
-        return mean[:, None], ((1 - self.doubt) * (own - mean) ** 2 + spread.sum(1))[:, None]
+    def doubt(self, sent: Array) -> Array:
+        """The chance that each cell is not what was sent."""
+        return np.asarray((self.chances * (self.exact != sent)).sum(0))
 
     def quantiles(self, levels: Array) -> Array:
-        """Values (rows, draws) that follow the belief where `levels` are uniform."""
-        doubt = np.maximum(self.doubt, 1e-12)[:, None]
-        false = self.marginal.values(self.bumps.quantiles(np.minimum(levels / doubt, 1)))
-        return np.where(levels <= doubt, false, self.values[:, None])
+        """Values (draws, cells) that follow the belief where `levels` are uniform."""
+        levels = np.broadcast_to(levels, (len(levels), self.chances.shape[1]))
+        if len(self.chances) == 1:
+            return self._values(self.exact, self.start + levels * self.mass)
+        # In the order of their values, so that a higher level tends to give a higher value.
+        order = np.argsort(self.start + self.mass / 2, axis=0, kind="stable")
+        chosen, within = choose(np.take_along_axis(self.chances, order, 0).T.copy(), levels)
+        chosen = np.take_along_axis(order, chosen, 0)
+        exact, start, mass = (
+            np.take_along_axis(p, chosen, 0) for p in (self.exact, self.start, self.mass)
+        )
+        return self._values(exact, start + within * mass)
+
+    def score_moments(self) -> tuple[Array, Array]:
+        """The mean and variance (cells, k) of the true scores."""
+        scores = self.marginal.score(
+            self._values(self.exact, self.start + _MOMENT_LEVELS * self.mass)
+        )
+        mean, square = ((self.chances[..., None] * s.mean(0)).sum(0) for s in (scores, scores**2))
+        return mean, square - mean**2
+
+    def _values(self, exact: Array, levels: Array) -> Array:
+        return np.where(np.isnan(exact), self.marginal.snap(self.prior.quantiles(levels)), exact)
 
 
-Belief = LevelBelief | NumberBelief
-
-
-def believe(
-    marginal: Marginal, faults: tuple[Fault, ...], cells: Array, message: Message
-) -> Belief:
-    if isinstance(marginal, LevelMarginal):
-        return _level_belief(marginal, sum(fault.rate for fault in faults), cells, message)
-    return _number_belief(marginal, faults, cells, message)
-
-
-def _level_belief(marginal: LevelMarginal, rate: float, cells: Array, message: Message) -> Belief:
-    gaps, codes = np.isnan(cells), np.nan_to_num(cells).astype(int)
-    evidence = swap_matrix(len(marginal.mass), rate)[codes]
-    chances = (marginal.given(message) + 1e-300) * np.where(gaps[:, None], 1, evidence)
-    chances /= chances.sum(1, keepdims=True)
-    doubt = np.where(gaps, 1, 1 - chances[np.arange(len(cells)), codes])
-    return LevelBelief(marginal, chances, doubt)
-
-
-def _number_belief(
-    marginal: NumberMarginal, faults: tuple[Fault, ...], cells: Array, message: Message
-) -> Belief:
-    prior, gaps = marginal.given(message), np.isnan(cells)
-    if not faults:
-        bumps = marginal.sharpened(prior)
-        weighted = Bumps(bumps.weight * gaps[:, None], bumps.mean, bumps.variance)
-        return NumberBelief(marginal, cells, weighted, gaps.astype(float))
-    values = np.where(gaps, marginal.center, cells)
-    standard = marginal.standard(values)
-    truthful = 1 - sum(fault.rate for fault in faults)
-    by_grid = all(fault.off_grid is not None for fault in faults)
-    density = true_density(marginal, marginal.true_terms(prior, standard), values, by_grid)
-    true = np.where(gaps, 0, truthful * density)
-    parts = []
+def believe(sent: Sent, faults: Sequence[CellFault], prior: Histogram) -> Belief:
+    """Each cell is true, or false by one of the faults."""
+    gaps, true_share = (
+        np.isnan(sent.values),
+        max(1 - sum(f.rate for f in faults), _LEAST_TRUE_SHARE),
+    )
+    is_off_grid = sent.marginal.is_off_grid(sent.values)
+    by_grid = any(fault.off_grid is not None for fault in faults)
+    preimages = [
+        Preimage.exactly(
+            sent.values, true_share * (on_grid_odds(sent, is_off_grid) if by_grid else 1)
+        )
+    ]
     for fault in faults:
-        weight = fault.rate * fault.terms(marginal, prior, standard)
-        total = fault.gain**2 * prior.variance + fault.noise**2
-        pull = np.where(gaps[:, None], 0, fault.gain * prior.variance / total)
-        mean = prior.mean + pull * (standard[:, None] - fault.offset - fault.gain * prior.mean)
-        variance = np.maximum(prior.variance * (1 - fault.gain * pull), 0)
-        weight = np.where(gaps[:, None], prior.weight, weight)
-        parts.append(marginal.sharpened(Bumps(weight, mean, variance)))
-    weight = np.hstack([part.weight for part in parts])
-    weight /= (weight.sum(1) + true + 1e-300)[:, None]
-    mean, variance = np.hstack([p.mean for p in parts]), np.hstack([p.variance for p in parts])
-    doubt = np.where(gaps, 1, weight.sum(1))
-    return NumberBelief(marginal, cells, Bumps(weight, mean, variance), doubt)
+        suits = (
+            1
+            if fault.off_grid is None
+            else np.where(is_off_grid, fault.off_grid, 1 - fault.off_grid)
+        )
+        preimages += [
+            each._replace(weight=fault.rate * suits * each.weight) for each in fault.preimages(sent)
+        ]
+    chances, exact, start, mass = np.zeros((4, len(preimages), len(gaps)))
+    for at, preimage in enumerate(preimages):
+        start[at] = prior.below(np.broadcast_to(preimage.low, gaps.shape))
+        if preimage.high is None:
+            chances[at], exact[at] = preimage.likelihood(prior), preimage.low
+        else:
+            mass[at] = np.maximum(
+                prior.below(np.broadcast_to(preimage.high, gaps.shape)) - start[at], 0
+            )
+            chances[at], exact[at] = preimage.weight * mass[at], np.nan
+    chances[:, gaps], start[:, gaps], mass[:, gaps], exact[:, gaps] = 1, 0, 1, np.nan
+    chances[1:, gaps] = 0
+    return Belief(sent.marginal, prior, chances / chances.sum(0), exact, start, mass)
+
+
+def on_grid_odds(sent: Sent, is_off_grid: Array) -> Array:
+    """The chance that a true value lies on or off the grid as each of these does."""
+    strays = 2e-3 + sent.number.strays
+    return np.where(is_off_grid, strays, 1 - strays)

@@ -1,34 +1,30 @@
-"""The posterior of each clean row, by expectation propagation (Minka 2001).
+"""The posterior of each clean row.
 
-Cells exchange messages through their block's Gaussian. Draws then follow each cell's own belief
-exactly, tied together by that Gaussian's correlations. Every row uses the same random numbers, so
-its draws depend on nothing but the row.
+Draws follow each cell's own belief exactly, tied together by the profile's correlations. Every row
+uses the same random numbers, so its draws depend on nothing but the row.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
 
-from rda_core.faults.corruption import Corruption
-from rda_core.profile.dependence import UNKNOWN, Block, Conditioned, sightings
-from rda_core.profile.gaussian import Profile, join_messages
-from rda_core.profile.mixtures import Message
+from rda_core.faults.base import Fault
+from rda_core.profile.distributions import Histogram, choose
+from rda_core.profile.protocol import Profile, joint_density
 from rda_core.protocols import Array
-from rda_core.restoration.beliefs import Belief, NumberBelief, believe
+from rda_core.restoration.beliefs import Belief, believe
+from rda_core.restoration.corruption import Corruption, Repairs
 from rda_core.threads import single_threaded
 
 DRAWS = 64
-_SWEEPS = 1
-_DAMPING = 0.8
-_CLEAR = 0.01
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """Its methods take rows that `blank` has prepared."""
+    """Its methods take rows that `repairs.undo` and then `blank` have prepared."""
 
     profile: Profile
     corruption: Corruption
@@ -37,22 +33,78 @@ class Posterior:
     @classmethod
     def of(cls, profile: Profile, seed: int = 0) -> "Posterior":
         """For rows whose cells may be missing or impossible, and are otherwise true."""
-        return cls(profile, Corruption.none(profile), seed)
+        return cls(profile, Corruption(), seed)
+
+    @cached_property
+    def repairs(self) -> Repairs:
+        return Repairs(self.profile, self.corruption)
 
     def trusting(self, columns: Iterable[int]) -> "Posterior":
         """With the finite values of these columns taken as they come."""
         trusted = tuple(sorted({*self.corruption.trusted, *columns}))
         return replace(self, corruption=replace(self.corruption, trusted=trusted))
 
-    def blank(self, rows: Array) -> Array:
-        return self.corruption.blank(self.profile, rows)
+    def with_faults(self, faults: Iterable[Fault]) -> "Posterior":
+        return replace(self, corruption=replace(self.corruption, faults=tuple(faults)))
 
-    def missing_only(self) -> "Posterior":
-        return Posterior.of(self.profile, self.seed)
+    def without(self, fault: Fault) -> "Posterior":
+        faults, declared = self.corruption.faults, self.corruption.declared
+        kept = tuple(own for own in faults if own != fault)
+        declared -= fault in faults[:declared]
+        return replace(self, corruption=replace(self.corruption, faults=kept, declared=declared))
+
+    def blank(self, rows: Array) -> Array:
+        return self.repairs.blank(rows)
 
     def is_certain(self, rows: Array) -> Array:
         """Which rows are complete and trusted."""
-        return np.asarray(~np.isnan(rows).any(1) & (not self.corruption.faulty))
+        is_open = np.isnan(rows).any(1) | bool(self.repairs.by_row)
+        for column in self.repairs.by_cell:
+            is_open |= self.is_doubted(column, rows[:, column])
+        return np.asarray(~is_open)
+
+    def is_doubted(self, column: int, cells: Array) -> Array:
+        """Which cells a fault could have made of another value."""
+        is_doubted = np.zeros(len(cells), dtype=bool)
+        for fault in self.repairs.by_cell.get(column, ()):
+            for preimage in fault.preimages(self.repairs.sent(column, cells)):
+                is_other = preimage.high is not None or preimage.low != cells
+                is_doubted |= (np.asarray(preimage.weight) > 0) & is_other
+        return is_doubted
+
+    def belief(self, column: int, cells: Array, prior: Histogram) -> Belief:
+        if faults := self.repairs.by_cell.get(column):
+            return believe(self.repairs.sent(column, cells), faults, prior)
+        return Belief.of_gaps(self.profile.marginals[column], prior, len(cells))
+
+    def moments(self, column: int, cells: Array, prior: Histogram) -> tuple[Array, Array]:
+        return self.belief(column, cells, prior).score_moments()
+
+    def density(self, rows: Array, columns: list[int]) -> Array:
+        """That of some cells, were they true, given the rest of each row."""
+        kept = [f for at, own in self.repairs.by_cell.items() if at not in columns for f in own]
+        return joint_density(self.profile, rows, columns, self.with_faults(kept))
+
+    @single_threaded()
+    def versions(self, rows: Array) -> tuple[list[Array], Array]:
+        """The rows as sent and with each row fault undone, and their chances (rows, versions)."""
+        versions, odds = [rows], [np.ones(len(rows))]
+        for fault in self.repairs.by_row:
+            columns, batch, undone = (
+                self.corruption.positions(fault),
+                self.repairs.batch(rows),
+                rows.copy(),
+            )
+            undone[:, columns] = fault.undo(batch)
+            false, true = (self.density(each, columns) for each in (undone, rows))
+            odds.append(fault.rate / (1 - fault.rate) * fault.weight(batch) * false / true)
+            versions.append(undone)
+        if self.repairs.by_row:
+            plain = self.with_faults(
+                f for f in self.corruption.faults if f not in self.repairs.by_row
+            )
+            versions = [plain.blank(version) for version in versions]
+        return versions, np.transpose(odds / np.sum(odds, axis=0))
 
     @single_threaded()
     def draws(
@@ -62,134 +114,64 @@ class Posterior:
 
         With `rng` they are plain random draws, which differ from row to row.
         """
-        draws = np.empty((rows.shape[1], len(rows), count))
-        draws[:] = rows.T[:, :, None]
-        is_open = self._is_open(rows)
-        for block in self.profile.blocks:
-            unsettled = np.flatnonzero(is_open[:, block.columns].any(1))
-            for chunk in _chunks(unsettled, block.chunk_rows):
-                for column, at, values in self._draw(block, rows[chunk], count, rng):
-                    draws[column, chunk[at]] = values
-        return draws.transpose(1, 2, 0)
+        versions, chances = self.versions(rows)
+        if len(versions) == 1:
+            return self._draw_cells(rows, count, rng).transpose(2, 1, 0)
+        draws = np.empty((rows.shape[1], count, len(rows)))
+        chosen, _ = choose(chances.copy(), self._levels(count, len(rows), rng, 0))
+        for index, version in enumerate(versions):
+            at = np.flatnonzero((chosen == index).any(0))
+            own = self._draw_cells(version[at], count, rng)
+            draws[:, :, at] = np.where(chosen[:, at] == index, own, draws[:, :, at])
+        return draws.transpose(2, 1, 0)
 
     def draw_each(self, rows: Array, rng: np.random.Generator, count: int = 0) -> Array:
         """One clean row for each row, or `count` of them (count, rows, columns), independently."""
         drawn = self.draws(rows, max(count, 1), rng).transpose(1, 0, 2)
         return drawn if count else drawn[0]
 
-    @single_threaded()
-    def messages(self, rows: Array, sweeps: int = _SWEEPS) -> list[Message]:
-        """For each column, what the rest of each row says about it."""
-        found: dict[int, Message] = {}
-        for block in self.profile.blocks:
-            chunks = _chunks(np.arange(len(rows)), block.chunk_rows)
-            parts = [self._settle(block, rows[chunk], sweeps).messages() for chunk in chunks]
-            found |= zip(block.columns, join_messages(parts), strict=True)
-        return [found[column] for column in range(rows.shape[1])]
+    def _draw_cells(self, rows: Array, count: int, rng: np.random.Generator | None) -> Array:
+        """(columns, count, rows)."""
+        draws = np.empty((rows.shape[1], count, len(rows)))
+        draws[:] = rows.T[:, None, :]
+        indicators = {at: rows[:, at].copy() for g in self.profile.one_hots for at in g.columns}
+        for column, at, prior, deviations in self.profile.open_cells(
+            rows, self, count, rng or self.seed
+        ):
+            belief = self.belief(column, rows[at, column], prior)
+            if column in indicators:
+                indicators[column][at] = belief.quantiles(_even_levels(4 * DRAWS)).mean(0)
+            elif rng is not None:
+                draws[column][:, at] = belief.quantiles(ndtr(deviations))
+            elif (moves := belief.doubt(rows[at, column]) >= 0.5 / count).any():
+                draws[column][:, at[moves]] = _stratified(belief[moves], deviations[:, moves])
+        for group in self.profile.one_hots:
+            chances = np.column_stack([indicators[column] for column in group.columns])
+            at = np.flatnonzero((chances != rows[:, group.columns]).any(1))
+            # A flag that is known to be set settles the others.
+            is_sure = (chances[at] == 1) & (rows[np.ix_(at, group.columns)] == 1)
+            chances = np.where(is_sure.any(1, keepdims=True), is_sure, chances[at] + 1e-9)
+            levels = self._levels(count, len(at), rng, 1 + group.columns[0])
+            draws[np.ix_(group.columns, range(count), at)] = group.draw(chances, levels)
+        return draws
 
-    def belief(self, column: int, cells: Array, message: Message) -> Belief:
-        marginal, faults = self.profile.marginals[column], self.corruption.faults[column]
-        return believe(marginal, faults, cells, message)
+    def _levels(self, count: int, rows: int, rng: np.random.Generator | None, stream: int) -> Array:
+        """Uniform levels (count, rows) for a choice that is tied to no other."""
+        if rng is not None:
+            return rng.random((count, rows))
+        shuffled = np.random.default_rng([self.seed, stream, 1]).permutation(_even_levels(count))
+        return np.broadcast_to(shuffled, (count, rows))
 
-    def _draw(
-        self, block: Block, rows: Array, count: int, rng: np.random.Generator | None
-    ) -> Iterator[tuple[int, Array, Array]]:
-        given, is_open, size = (
-            self._settle(block, rows, _SWEEPS),
-            self._is_open(rows),
-            sum(block.sizes),
-        )
-        spans = {
-            c: s for c, s in zip(block.columns, block.spans, strict=True) if is_open[:, c].any()
-        }
-        wanted = np.array([span.start for span in spans.values()])
-        if rng is None:
-            deviations = given.deviations(
-                _normals(self.seed, block.columns[0], size, count), wanted
-            )
-        else:
-            deviations = given.deviations(rng.standard_normal((2, len(rows), size, count)), wanted)
-            deviations /= given.spreads(wanted)[:, :, None]
-        for index, (column, span) in enumerate(spans.items()):
-            at = np.flatnonzero(is_open[:, column])
-            message = block.message(span, *(part[at] for part in given.without(span)))
-            belief = self.belief(column, rows[at, column], message)
-            if rng is not None:
-                yield column, at, belief.quantiles(ndtr(deviations[at, index]))
-            elif (moves := belief.doubt >= 0.5 / count).any():
-                yield column, at[moves], _stratified(belief[moves], deviations[at[moves], index])
 
-    def _is_open(self, rows: Array) -> Array:
-        is_open = np.isnan(rows)
-        is_open[:, self.corruption.faulty] = True
-        return np.asarray(is_open)
-
-    def _settle(self, block: Block, rows: Array, sweeps: int) -> Conditioned:
-        """Replace each doubtful cell by the Gaussian sighting that has the same influence."""
-        marginals = self.profile.marginals
-        scores, noise = sightings(
-            np.hstack([marginals[c].score(rows[:, c]) for c in block.columns])
-        )
-        doubtful = []
-        for column, span in zip(block.columns, block.spans, strict=True):
-            if self.corruption.faults[column]:
-                at = np.flatnonzero(~np.isnan(rows[:, column]))
-                silence = Message.silent(len(at), span.stop - span.start)
-                belief = self.belief(column, rows[at, column], silence)
-                scores[at, span], noise[at, span] = _sighting(belief, 0, 1)
-                # A cell that is plain on its own needs no second look.
-                if len(unclear := at[noise[at, span].max(1) > _CLEAR]):
-                    doubtful.append((column, span, unclear))
-        given = block.condition(scores, noise)
-        for _ in range(sweeps if doubtful else 0):
-            scores, noise = scores.copy(), noise.copy()
-            for column, span, at in doubtful:
-                mean, spread = (part[at] for part in given.without(span))
-                belief = self.belief(column, rows[at, column], block.message(span, mean, spread))
-                sighting = _sighting(belief, mean, np.einsum("rii->ri", spread))
-                scores[at, span], noise[at, span] = _damped(
-                    *sighting, scores[at, span], noise[at, span]
-                )
-            given = block.condition(scores, noise)
-        return given
+def _even_levels(count: int) -> Array:
+    return (np.arange(count)[:, None] + 0.5) / count
 
 
 def _stratified(belief: Belief, deviations: Array) -> Array:
     """Evenly spread quantiles, dealt out in the order of the deviations."""
-    ordered = belief.quantiles((np.arange(deviations.shape[1])[None] + 0.5) / deviations.shape[1])
-    if isinstance(belief, NumberBelief):
-        ordered.sort(axis=1)
+    ordered = belief.quantiles(_even_levels(len(deviations)))
+    if len(belief.chances) > 1:
+        ordered.sort(axis=0)
     values = np.empty_like(ordered)
-    np.put_along_axis(values, np.argsort(deviations, axis=1), ordered, axis=1)
+    np.put_along_axis(values, np.argsort(deviations, axis=0), ordered, axis=0)
     return values
-
-
-def _sighting(
-    belief: Belief, prior_mean: Array | float, prior_variance: Array | float
-) -> tuple[Array, Array]:
-    mean, variance = belief.score_moments()
-    # A belief wider than its prior would need a negative variance; it then only moves the mean.
-    share = np.clip(variance / prior_variance, 1e-6, 0.9)
-    noise = np.minimum(prior_variance * share / (1 - share), UNKNOWN)
-    return prior_mean + (mean - prior_mean) / (1 - share), noise
-
-
-def _damped(score: Array, noise: Array, old_score: Array, old_noise: Array) -> tuple[Array, Array]:
-    """Mix two sightings, so that two cells that blame each other do not swap roles for ever."""
-    new, old = _DAMPING / (1 + noise), (1 - _DAMPING) / (1 + old_noise)
-    return (new * score + old * old_score) / (new + old), np.maximum(1 / (new + old) - 1, 0)
-
-
-@lru_cache(maxsize=64)
-def _normals(seed: int, block: int, size: int, count: int) -> Array:
-    """Antithetic normals, uncorrelated as far as their number allows."""
-    half = np.random.default_rng([seed, block]).standard_normal((2, size, (count + 1) // 2))
-    width = half.shape[2]
-    for part in half:
-        for start in range(0, size, width):
-            part[start : start + width] = np.linalg.qr(part[start : start + width].T)[0].T
-    return np.asarray(np.concatenate([half, -half], axis=2)[:, :, :count] * np.sqrt(width))
-
-
-def _chunks(indexes: Array, size: int) -> list[Array]:
-    return [indexes[start : start + size] for start in range(0, len(indexes), size)]

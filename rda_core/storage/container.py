@@ -13,14 +13,15 @@ from safetensors import SafetensorError, safe_open
 
 from rda_core.files import atomic_path
 from rda_core.protocols import Array, State
+from rda_core.storage.migrations import migrated
 
-FORMAT = 1
+FORMAT = 2
 
 
 def write(state: State, path: str | os.PathLike[str]) -> None:
     arrays: dict[str, Array] = {}
     tree = json.dumps(_pack(state, arrays), allow_nan=False, separators=(",", ":"))
-    metadata = {"rda_format": str(FORMAT), "tree": tree, "sha256": _digest(tree, arrays)}
+    metadata = {"rda_format": str(FORMAT), "tree": tree, "sha256": _digest(tree, arrays, FORMAT)}
     with atomic_path(path) as draft:
         draft.write_bytes(safetensors.numpy.save(arrays, metadata))
 
@@ -31,24 +32,24 @@ def read(path: str | os.PathLike[str]) -> State:
     try:
         with safe_open(path, "np") as file:
             metadata = file.metadata() or {}
-            _check_format(metadata.get("rda_format", ""), path)
+            version = _checked_format(metadata.get("rda_format", ""), path)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
         raise ValueError(f"{path} is truncated, damaged or not a saved model ({error})") from None
-    if _digest(metadata.get("tree", ""), arrays) != metadata.get("sha256"):
+    if _digest(metadata.get("tree", ""), arrays, version) != metadata.get("sha256"):
         raise ValueError(f"{path} is damaged: its contents do not match their checksum")
-    state: State = _unpack(json.loads(metadata["tree"]), arrays)
-    return state
+    return migrated(_unpack(json.loads(metadata["tree"]), arrays), version)
 
 
-def _check_format(version: str, path: str | os.PathLike[str]) -> None:
-    if not version.isdecimal():
+def _checked_format(version: str, path: str | os.PathLike[str]) -> int:
+    if not version.isdecimal() or not int(version):
         raise ValueError(f"{path} is a safetensors file, but not a saved RDA model")
     if int(version) > FORMAT:
         raise ValueError(
             f"{path} has format {version}, newer than the format {FORMAT} that this release reads; "
             "upgrade rda"
         )
+    return int(version)
 
 
 def _pack(value: Any, arrays: dict[str, Array]) -> Any:
@@ -87,8 +88,10 @@ def _unpack(tree: Any, arrays: dict[str, Array]) -> Any:
     return tree
 
 
-def _digest(tree: str, arrays: dict[str, Array]) -> str:
+def _digest(tree: str, arrays: dict[str, Array], version: int) -> str:
     digest = hashlib.sha256(tree.encode())
     for name in sorted(arrays):
+        if version > 1:
+            digest.update(f"{name} {arrays[name].dtype.name} {list(arrays[name].shape)}".encode())
         digest.update(arrays[name].tobytes())
     return digest.hexdigest()

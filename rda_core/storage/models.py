@@ -8,24 +8,27 @@ import cloudpickle
 import numpy as np
 
 from rda_core import registry
-from rda_core.adaptation import AdaptedModel
-from rda_core.faults.corruption import Corruption
+from rda_core.adaptation.adapted import AdaptedModel
+from rda_core.adaptation.regime import Regime
+from rda_core.faults.records import from_record, to_record
 from rda_core.models.backbone import Backbone
 from rda_core.models.foreign import ForeignModel
 from rda_core.models.summary import TrainingSummary
+from rda_core.profile.gaussian import GaussianProfile
 from rda_core.protocols import State
 from rda_core.report.report import Report
+from rda_core.restoration.corruption import Corruption
 from rda_core.restoration.posterior import Posterior
 from rda_core.state import from_state, to_state
 from rda_core.storage import container
+from rda_core.table.cells import spelling
 from rda_core.table.labels import Arms
 from rda_core.table.schema import Schema
 
-_PLAIN = ("is_binary_", "outcome_center_", "outcome_scale_", "history_")
+_PLAIN = ("is_binary_", "outcome_center_", "outcome_scale_", "outcome_name_", "history_")
 _RECORDS: dict[str, Any] = {
     "schema_": Schema,
     "arms_": Arms,
-    "posterior_": Posterior,
     "summary_": TrainingSummary | None,
 }
 _PROBE_ROWS = 8
@@ -37,20 +40,31 @@ def save(
 ) -> None:
     """Write a fitted or adapted model to one file, atomically.
 
-    A foreign estimator inside it cannot be stored safely. It is left out, to be supplied again at
-    `load`, unless `allow_pickle` is set.
+    Parameters
+    ----------
+    model : Backbone or AdaptedModel
+    path : path
+    allow_pickle : bool, default False
+        A foreign estimator cannot be stored safely. It is left out, to be supplied again at
+        `load`, unless this is set.
+
+    Examples
+    --------
+    >>> rda.save(adapted, "adapted.rda")
     """
     if not isinstance(model, Backbone | AdaptedModel):
         raise TypeError(f"expected a fitted backbone or adapted model, got {type(model).__name__}")
     model.check_fitted()
     state: State = {"adaptation": None}
     if isinstance(model, AdaptedModel):
+        names: dict[int, list[Any]] = {}
+        for name, regime in model.origins_.items():
+            names.setdefault(id(regime), []).append(name)
         state["adaptation"] = {
-            "corruption": to_state(model.posterior_.corruption),
-            "seed": model.posterior_.seed,
-            "method": _registered_name("method", model.method),
-            "state": model.method.export_state(),
-            "report": to_state(model.report),
+            "regime": _export_regime(model.regime_),
+            "by": model.by,
+            "origins": [[own, _export_regime(model.origins_[own[0]])] for own in names.values()],
+            "report": to_state(model.report.anonymous()),
         }
         model = model.model
     container.write(state | {"backbone": _export(model, allow_pickle)}, path)
@@ -59,18 +73,63 @@ def save(
 def load(
     path: str | os.PathLike[str], *, estimator: Any = None, allow_pickle: bool = False
 ) -> Backbone | AdaptedModel:
-    """Read a saved model. No code from the file runs, unless `allow_pickle` is set.
+    """Read a model that this or any earlier release saved.
 
-    `estimator` supplies the fitted foreign estimator that the file was saved without.
+    Parameters
+    ----------
+    path : path
+    estimator : optional
+        The fitted foreign estimator that the file was saved without.
+    allow_pickle : bool, default False
+        No code from the file runs, unless this is set.
+
+    Returns
+    -------
+    Backbone or AdaptedModel
+
+    Examples
+    --------
+    >>> rda.load("adapted.rda").effect(runtime_X)
     """
     state = container.read(path)
     model = _import(state["backbone"], path, estimator, allow_pickle)
     if (adaptation := state["adaptation"]) is None:
         return model
-    corruption = from_state(Corruption, adaptation["corruption"])
-    posterior = Posterior(model.posterior_.profile, corruption, adaptation["seed"])
-    method = _plugin("method", adaptation["method"], path).import_state(model, adaptation["state"])
-    return AdaptedModel(model, posterior, method, from_state(Report, adaptation["report"]))
+    origins = {}
+    for names, regime in adaptation["origins"]:
+        origins |= dict.fromkeys(names, _import_regime(regime, model, path))
+    regime, report = (
+        _import_regime(adaptation["regime"], model, path),
+        from_state(Report, adaptation["report"]),
+    )
+    in_order = {name: origins[name] for name in sorted(origins, key=spelling)}
+    return AdaptedModel(model, regime, report, adaptation["by"], in_order)
+
+
+def _export_regime(regime: Regime) -> State:
+    corruption = regime.posterior.corruption
+    return {
+        "faults": [to_record(fault) for fault in corruption.faults],
+        "declared": corruption.declared,
+        "trusted": list(corruption.trusted),
+        "stretched": list(corruption.stretched),
+        "seed": regime.posterior.seed,
+        "method": _registered_name("method", regime.method),
+        "state": regime.method.export_state(),
+        "usual": regime.usual,
+    }
+
+
+def _import_regime(state: State, model: Backbone, path: Any) -> Regime:
+    for record in state["faults"]:
+        _plugin("fault", record["kind"], path)
+    faults = tuple(map(from_record, state["faults"]))
+    parts = tuple(state["trusted"]), state["declared"], tuple(state["stretched"])
+    corruption = Corruption(model.schema_.columns, faults, *parts)
+    method = _plugin("method", state["method"], path).import_state(model, state["state"])
+    return Regime(
+        Posterior(model.posterior_.profile, corruption, state["seed"]), method, state["usual"]
+    )
 
 
 def _export(model: Backbone, allow_pickle: bool) -> State:
@@ -82,10 +141,16 @@ def _export(model: Backbone, allow_pickle: bool) -> State:
             f"cannot save a profile of {model.posterior_.profile.count} rows, which would reveal "
             f"them; it takes {_LEAST_ROWS}, so for a foreign model pass source_X= to adapt"
         )
+    if isinstance(model, ForeignModel):
+        model.check_shareable()
     state: State = {
         "name": None if isinstance(model, ForeignModel) else _registered_name("backbone", model),
         "params": {k: v for k, v in params.items() if is_exportable or _is_plain(v)},
-        "fitted": {name: to_state(getattr(model, name)) for name in (*_PLAIN, *_RECORDS)},
+        "fitted": {name: to_state(getattr(model, name)) for name in (*_PLAIN, *_RECORDS)}
+        | {
+            "profile": to_state(model.posterior_.profile),
+            "trusted": list(model.posterior_.corruption.trusted),
+        },
         "alignment": model.alignment_.export_state() if model.alignment_ else None,
     }
     if is_exportable:
@@ -105,6 +170,8 @@ def _import(state: State, path: Any, estimator: Any, allow_pickle: bool) -> Back
     model.fitted_params_ = state["params"]
     for name, kind in _RECORDS.items():
         setattr(model, name, from_state(kind, state["fitted"][name]))
+    profile = from_state(GaussianProfile, state["fitted"]["profile"])
+    model.posterior_ = Posterior.of(profile).trusting(state["fitted"]["trusted"])
     if "state" in state:
         model.import_state(state["state"])
     else:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rda_core.adaptation import adapt
+from rda_core.adaptation.adapt import adapt
 from rda_core.models.backbone import Backbone
 from rda_core.models.wrapping import wrap
 from rda_core.storage.models import load, save

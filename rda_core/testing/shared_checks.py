@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from rda_core.adaptation import adapt
+from rda_core.adaptation.adapt import adapt
 from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array
 from rda_core.testing.problem import with_gaps

@@ -15,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
 
 import rda_core as rda
 from quick_backbones import quick
+from rda_core.testing import check_adapter
 from rda_core.testing.problem import NUMBERS, Problem, with_gaps
 
 RNG = np.random.default_rng(0)
@@ -52,7 +53,11 @@ def test_named_arms_need_a_control_which_is_then_kept(control, treated, tmp_path
     with pytest.raises(ValueError, match="unknown arm 'placebo'"):
         adapted(model, control="placebo")
     ours = adapted(model, control=control)
+    check_adapter(
+        model, X, model.effect(X, T0=control, T1=treated), control=control, only=["same_effects"]
+    )
     assert f"LinearDML, {treated!r} against {control!r}" in repr(ours)
+    assert f"{treated!r} against {control!r}" in " ".join(str(ours.report).split())
     rda.save(ours, tmp_path / "model.rda")
     loaded = rda.load(tmp_path / "model.rda", estimator=model)
     for each in (ours, loaded, adapted(ours), rda.adapt(ours, X), pickle.loads(pickle.dumps(ours))):
@@ -203,7 +208,7 @@ def test_a_backbone_takes_econmls_names_but_no_other_control():
     np.testing.assert_allclose(model.effect(X, T0="none", T1=ARM), received - outcomes["none"])
     with pytest.raises(ValueError, match="at least one row"):
         model.ate(X[:0], treated="mail")
-    assert rda.adapt(model, X, control="none").comparison == "'call', 'mail' against 'none'"
+    assert "'call', 'mail' against 'none'" in repr(rda.adapt(model, X, control="none"))
     for choice in ({"control": "mail"}, {"outcome": "spend"}):
         with pytest.raises(ValueError, match="one outcome, and compares 'call', 'mail'"):
             rda.adapt(model, X, **choice)

@@ -44,7 +44,7 @@ def test_free_text_passes_through_while_gaps_are_averaged_over(reads, tmp_path):
     assert loaded.effect(runtime) == pytest.approx(expected)
 
 
-def test_a_model_that_looks_up_each_name_keeps_its_intervals():
+def test_a_model_that_looks_up_each_name_keeps_its_intervals(tmp_path):
     scores = pd.Series(np.arange(300.0), index=SOURCE["name"])
     view = rda.Foreign(
         lambda X: scores[X["name"]], effect_sd=lambda X, *_: 1 + scores[X["name"]].to_numpy()
@@ -54,7 +54,7 @@ def test_a_model_that_looks_up_each_name_keeps_its_intervals():
     assert high == pytest.approx([9 + 19.6, 2 + 5.88, 9 + 19.6], abs=0.01)
     assert "person" not in str(adapted.report)
     with pytest.raises(ValueError, match="needs values of 'name'"):
-        adapted.model.check_shareable()
+        rda.save(adapted, tmp_path / "model.rda")
 
 
 STEP = np.arange(300)
@@ -74,6 +74,7 @@ COLUMNS = {
     "objects": pd.Series(np.array(["b", "a", "c"])[STEP % 3], dtype=object),
     "padded text": pd.array(np.array([" Private", " State", " None "])[STEP % 3], dtype="string"),
     "years as text": np.array(["2019", "2020", "2021"])[STEP % 3],
+    "words for no answer": np.array(["?", "N/A", "Private"])[STEP % 3],
     "digits": np.array(["007", "010", "100"])[STEP % 3],
     "days": DAYS,
     "date objects": DAYS.dt.date,
@@ -123,14 +124,14 @@ def test_a_category_with_too_many_levels_to_model_stays_a_category(tmp_path):
     assert b"person" not in (tmp_path / "model.rda").read_bytes()
 
 
-def test_a_model_that_needs_a_withheld_level_is_not_saved():
+def test_a_model_that_needs_a_withheld_level_is_not_saved(tmp_path):
     table = SOURCE[["age", "ward"]].astype({"ward": "category"})
     table["ward"] = table["ward"].cat.add_categories("closed")
     adapted = rda.adapt(
         lambda X: X["age"] + pd.get_dummies(X)["ward_closed"], table, source_X=table
     )
     with pytest.raises(ValueError, match="needs values of 'ward'"):
-        adapted.model.check_shareable()
+        rda.save(adapted, tmp_path / "model.rda")
 
 
 def test_a_rare_category_keeps_its_place_and_is_saved_only_if_the_schema_is(tmp_path):

@@ -2,14 +2,18 @@
 
 import pickle
 
+import cloudpickle
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
+from econml.dml import LinearDML
 from econml.metalearners import TLearner
 from sklearn.linear_model import LinearRegression
 
 import rda_core as rda
+from rda_core.cli import main
 from rda_core.cli.foreign import Elsewhere, open_model
 from rda_core.testing.problem import NUMBERS, Problem
 
@@ -66,3 +70,43 @@ def test_our_own_files_take_no_source_and_broken_pickles_are_named(opened, tmp_p
     (tmp_path / "model").write_bytes(pickle.dumps(MODEL)[:100])
     with pytest.raises(ValueError, match="cannot unpickle"):
         opened()
+
+
+@pytest.fixture
+def predicted(opened, tmp_path, monkeypatch):
+    """Runs commands on `train.csv`, the last of which writes effects."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*lines):
+        for line in (*lines[:-1], f"{lines[-1]} -o effects.parquet"):
+            result = CliRunner().invoke(main, f"{line} --allow-pickle", catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+        return pd.read_parquet("effects.parquet")
+
+    return run
+
+
+@pytest.mark.parametrize("source", ["--source train.csv", ""])
+def test_the_commands_adapt_a_pickle_and_predict_with_it(predicted, source):
+    joblib.dump(MODEL, "model.joblib")
+    arguments = f"model.joblib train.csv {source} --control 'no mail'"
+    np.testing.assert_allclose(predicted(f"predict {arguments}")["effect"], EXPECTED)
+    found = predicted(f"adapt {arguments} -o adapted.rda", "predict adapted.rda train.csv")
+    np.testing.assert_allclose(found["effect"], EXPECTED)
+
+
+def test_predict_takes_doses(predicted):
+    linear = LinearRegression()
+    model = LinearDML(model_y=linear, model_t=linear).fit(STUDY.y, np.sin(STUDY.y), X=X)
+    joblib.dump(model, "model.joblib")
+    found = predicted("predict model.joblib train.csv --treated 9.5 --control 12 --interval")
+    expected = model.effect_interval(X, T0=12, T1=9.5, alpha=0.1)
+    np.testing.assert_allclose(found[["low", "high"]].T, expected)
+
+
+def test_the_commands_carry_free_text(predicted, tmp_path):
+    notes = X.assign(note=[f"seen {n} times" for n in range(len(X))])
+    notes.to_csv("train.csv", index=False)
+    (tmp_path / "model.pkl").write_bytes(cloudpickle.dumps(lambda rows: rows["note"].str.len()))
+    found = predicted("adapt model.pkl train.csv -o adapted.rda", "predict adapted.rda train.csv")
+    np.testing.assert_allclose(found["effect"], notes["note"].str.len())

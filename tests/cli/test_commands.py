@@ -91,7 +91,7 @@ def test_format_and_chunk_size_change_no_answer():
 def test_a_change_of_unit_is_judged_on_the_whole_file():
     rescaled = CLEAN.assign(spend=CLEAN["spend"] * 1000)
     rescaled.to_csv("cents.csv", index=False)
-    assert "change of unit" in run("predict adapted.rda cents.csv --chunk-rows 2", 1).stderr
+    assert "change of unit" in run("predict adapted.rda cents.csv --chunk-rows 2", 3).stderr
     pd.concat([CLEAN, rescaled[:5]]).to_csv("tail.csv", index=False)
     assert run("predict adapted.rda tail.csv --chunk-rows 120").stdout.count("\n") == 126
 
@@ -123,8 +123,8 @@ def test_an_econml_model_needs_the_opt_in_and_gives_intervals():
 
 def test_reports_come_as_text_json_and_a_page(folder):
     text = run("adapt model.rda new.parquet --html report.html --trust age --distrust member")
-    assert "effects for these rows" in text.stdout.splitlines()[0]
-    assert "Error bound" in (folder / "report.html").read_text(encoding="utf-8")
+    assert "effects for these rows" in text.stdout
+    assert "the error bound" in (folder / "report.html").read_text(encoding="utf-8")
     compare = "diagnose train.csv new.csv -y sales -t offer --exclude customer --json"
     report = json.loads(run(compare).stdout)
     assert [column["missing_rate"] for column in report["columns"]] == [0.25, 0, 0, 0]

@@ -71,7 +71,7 @@ def test_adapt_samples_a_dask_table(client, monkeypatch):
 
     table = dd.from_pandas(RUNTIME, npartitions=6)
     np.testing.assert_array_equal(adapt(table).effect(RUNTIME), adapt(RUNTIME).effect(RUNTIME))
-    monkeypatch.setattr("rda_core.adaptation.SAMPLE_ROWS", 200)
+    monkeypatch.setattr("rda_core.adaptation.adapt.SAMPLE_ROWS", 200)
     report = adapt(table).report
     assert report.runtime_rows == 600
     assert report.to_frame().loc["age", "missing_rate"] == pytest.approx(1 / 3, abs=0.1)

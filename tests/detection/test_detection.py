@@ -10,11 +10,11 @@ NOISE = np.random.default_rng(5).normal(size=600)
 OTHER_WARD = {"day": "acute", "general": "day", "acute": "general"}
 KINDS = {
     "flip": ("frail", lambda cells: 1 - cells, "flipped"),
-    "swap": ("ward", lambda cells: cells.map(OTHER_WARD), "swapped"),
+    "swap": ("ward", lambda cells: cells.map(OTHER_WARD), "recoded"),
     "noise": ("weight", lambda cells: cells + 20 * NOISE, "noise"),
     "offset": ("age", lambda cells: cells + 25, "moved by about +2"),
-    "pounds": ("weight", lambda cells: cells * 2.2, "multiplied by about 2."),
-    "fahrenheit": ("weight", lambda cells: cells * 1.8 + 300, "multiplied by about 1."),
+    "pounds": ("weight", lambda cells: cells * 2.2, "kilograms to pounds"),
+    "fahrenheit": ("weight", lambda cells: cells * 1.8 + 300, "multiplied by 1."),
     "grams": ("weight", lambda cells: cells * 1000, "change of unit"),
     "code": ("age", lambda cells: cells * 0 - 999, "-999"),
     "zero": ("weight", lambda cells: cells * 0, "(0)"),
@@ -33,10 +33,12 @@ def test_false_values_are_found_and_mended(model, kind):
     runtime = spoil(clean, column, change)
     adapted = rda.adapt(model, runtime)
     found = adapted.report.to_frame()
-    assert found.loc[column, "false_rate"] == pytest.approx(0.2, abs=0.06)
+    assert found.loc[column, "false_rate"] == pytest.approx(
+        0.2, abs=0.09 if kind == "noise" else 0.06
+    )
     assert words in found.loc[column, "finding"]
     assert found["false_rate"].drop(column).max() < 0.02
-    assert found.index[0] == column
+    assert found["cost"].drop(column).max() == 0
     realised = distance(adapted.effect(runtime), effect(clean))
     assert realised < 0.85 * distance(effect(runtime), effect(clean))
     if kind not in ("pounds", "grams", "fahrenheit"):

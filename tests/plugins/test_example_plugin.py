@@ -23,10 +23,10 @@ def test_installs_and_passes_its_own_tests(tmp_path):
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "tests"],
         cwd=source,
-        env=os.environ | {"PYTHONPATH": str(site)},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(site), *sys.path])},
         capture_output=True,
         text=True,
     )
 
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "2 passed" in result.stdout
+    assert "3 passed" in result.stdout

@@ -1,6 +1,7 @@
 """Average effects against known answers and independent implementations."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -75,6 +76,8 @@ def test_dr_agrees_with_econml():
 
 
 def test_entropy_agrees_with_a_solver_of_the_primal():
+    # The SLSQP of SciPy 1.15 warns as it steps past a bound.
+    warnings.filterwarnings("ignore", "Values in x were outside bounds")
     rows, y, treated = X[:120, :2], Y[:120], TREATED[:120]
     controls = sm.add_constant(rows[~treated])
     goal = np.r_[1, rows[treated].mean(0)]

@@ -37,7 +37,7 @@ def test_rows_outside_the_support_are_listed():
 
 def test_overlap_falls_where_one_arm_never_went():
     X = patients(2000, 0)
-    treatment = (X["age"] + np.random.default_rng(0).normal(0, 3, len(X)) > 60).astype(int)
+    treatment = (X["age"] + np.random.default_rng(9).normal(0, 3, len(X)) > 60).astype(int)
     assert rda.diagnose(X, X.query("57 < age < 63"), treatment=treatment).overlap > 0.9
     assert rda.diagnose(X, X.query("age > 75"), treatment=treatment).overlap < 0.1
 

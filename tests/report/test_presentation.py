@@ -12,7 +12,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from rda_core.report.report import Adaptation, Bound, ColumnFinding, Report
+from rda_core.report.findings import Adaptation, Bound, ColumnFinding
+from rda_core.report.report import Report
 
 NAN = float("nan")
 HOSTILE = "<script>document.title='x'</script>\x1b[2J[bold]$\\frac$\u202e{{7*7}}"

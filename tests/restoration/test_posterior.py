@@ -1,7 +1,5 @@
 """The profile and the posterior, against closed forms and independent implementations."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,22 +10,18 @@ from sklearn.impute import IterativeImputer
 
 import rda_core as rda
 from clinic import distance, effect, patients, spoil
-from rda_core.faults.corruption import Corruption, Fault
 from rda_core.models.data import complete
 from rda_core.profile.dependence import BLOCK_SIZE
-from rda_core.profile.gaussian import Profile
+from rda_core.profile.source import Source
+from rda_core.restoration.corruption import Corruption
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.labels import Labels
 from rda_core.table.schema import Schema
 
 
-def posterior_of(table, faults=()):
-    schema = Schema.learn(table)
-    profile = Profile.learn(schema.columns, schema.encode(table))
-    corruption = Corruption.none(profile)
-    if faults:
-        corruption = replace(corruption, faults=faults)
-    return Posterior(profile, corruption)
+def posterior_of(table, *faults):
+    source = Source.read(table)
+    return Posterior(source.profile, Corruption(source.schema.columns, faults))
 
 
 @pytest.fixture(scope="module")
@@ -50,14 +44,16 @@ def test_missing_cells_follow_the_gaussian_conditional(correlation):
 
 def test_a_flipped_flag_follows_bayes_rule():
     flag = (np.arange(4000) % 10 == 0).astype(float)[:, None]
-    draws = posterior_of(flag, ((Fault("swap", 0.2),),)).draws(np.array([[1.0], [0.0]]), 512)
+    draws = posterior_of(flag, rda.faults.Flipped("x0", rate=0.2)).draws(
+        np.array([[1.0], [0.0]]), 512
+    )
     expected = [0.1 * 0.8 / (0.1 * 0.8 + 0.9 * 0.2), 0.1 * 0.2 / (0.1 * 0.2 + 0.9 * 0.8)]
     assert draws.mean((1, 2)) == pytest.approx(expected, abs=0.005)
 
 
 def test_noise_is_shrunk_as_in_the_normal_model():
     source = stats.norm.ppf(np.linspace(0.0001, 0.9999, 5000))[:, None]
-    draws = posterior_of(source, ((Fault("noise", 0.999, noise=1.0),),)).draws(np.array([[2.0]]))
+    draws = posterior_of(source, rda.faults.Noise("x0", 1.0)).draws(np.array([[2.0]]))
     assert draws.mean() == pytest.approx(1.0, abs=0.07)
     assert draws.var() == pytest.approx(0.5, abs=0.07)
 

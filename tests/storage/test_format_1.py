@@ -25,9 +25,8 @@ def test_a_file_keeps_its_answers_also_when_saved_again(name, tmp_path):
         complete = rows.notna().all(axis=1) & (rows["weight"] > 0) & (rows["age"] < 250)
         assert found[complete] == pytest.approx(rows["effect"][complete], abs=1e-5)
     if "low" in rows:
-        assert (
-            distance(np.array(model.effect_interval(rows)).T, rows[["low", "high"]].to_numpy())
-            < 0.1 * spread
-        )
+        ends, expected = np.transpose(model.effect_interval(rows)), rows[["low", "high"]].to_numpy()
+        assert ends[complete] == pytest.approx(expected[complete], abs=1e-5)
+        assert np.diff(ends).mean() == pytest.approx(np.diff(expected).mean(), rel=0.05)
     rda.save(model, tmp_path / "model.rda", allow_pickle=not is_foreign)
     assert np.array_equal(rda.load(tmp_path / "model.rda", **options).effect(rows), found)

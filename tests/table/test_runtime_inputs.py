@@ -106,7 +106,6 @@ def test_an_array_goes_by_position(adapted, effects):
         (pd.DataFrame({"height": [1.0]}), "'height'.*'age', 'spend'"),
         (pd.concat([RUNTIME, RUNTIME["age"]], axis=1), "more than one column is named 'age'"),
         (RUNTIME.rename(columns={"age": "AGE"}).assign(Age=1), "'AGE', 'Age' stands for 'age'"),
-        (RUNTIME.assign(spend=RUNTIME["spend"] * 1000), "'spend' is about 1,000 times.*unit"),
     ],
 )
 def test_a_table_that_cannot_be_read_is_refused_by_name(model, adapted, table, message):
@@ -114,6 +113,16 @@ def test_a_table_that_cannot_be_read_is_refused_by_name(model, adapted, table, m
         adapted.effect(table)
     with pytest.raises(ValueError, match=message):
         adapted_to(model, table)
+
+
+def test_a_column_in_another_unit_is_refused_by_name_until_it_is_adapted_to(
+    model, adapted, effects
+):
+    table = RUNTIME.assign(spend=RUNTIME["spend"] * 1000)
+    for stale in (adapted, adapted.model):
+        with pytest.raises(ValueError, match=r"spend.* 1,000.*unit.*adapt again"):
+            stale.effect(table)
+    np.testing.assert_allclose(adapted_to(model, table).effect(table), effects, 1e-5)
 
 
 def test_every_kind_of_gap_is_the_same_gap(adapted):

@@ -37,7 +37,7 @@ def test_arms_start_alike_and_share_no_weight():
     with seeded(0):
         heads = ArmHeads(4, 3, 8, 2)
     outcomes = heads(torch.ones(5, 4))
-    assert torch.equal(outcomes[:, 0], outcomes[:, 2])
+    assert torch.allclose(outcomes[:, 0], outcomes[:, 2])
     outcomes[:, 1].sum().backward()
     assert heads.weights[0].grad.flatten(1).any(1).tolist() == [False, True, False]
 

@@ -1,10 +1,19 @@
 import numpy as np
+import pandas as pd
 
 import rda_core as rda
 
 
 def test_conforms():
     rda.testing.check_backbone("ridge")
+
+
+def test_the_fault_conforms():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        rng.normal(size=(1500, 1)) + 0.4 * rng.normal(size=(1500, 3)), columns=[*"abc"]
+    )
+    rda.testing.check_fault(rda.faults.Unsigned("a", rate=0.6), X)
 
 
 def test_adapts_to_an_absent_column():

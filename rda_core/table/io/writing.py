@@ -37,6 +37,11 @@ def check_output(path: File | None, inputs: Iterable[File | None]) -> None:
             raise ValueError(f"cannot write {path}: it would replace {other}; choose another name")
 
 
+def check_writable_kind(path: File) -> None:
+    if Path(path).suffix.casefold() in _UNWRITTEN:
+        raise ValueError(f"cannot write {path}: name a .csv or a .parquet file")
+
+
 def write_table(frame: pd.DataFrame, path: File, *, inputs: Iterable[File | None] = ()) -> None:
     """Write the columns, without the index: Parquet if the name says so, otherwise CSV."""
     check_output(path, inputs)
@@ -49,8 +54,7 @@ def write_table(frame: pd.DataFrame, path: File, *, inputs: Iterable[File | None
 
 def write_chunks(chunks: Iterable[pa.Table], path: File) -> None:
     """Write one or more tables with the same columns, one at a time."""
-    if Path(path).suffix.casefold() in _UNWRITTEN:
-        raise ValueError(f"cannot write {path}: name a .csv or a .parquet file")
+    check_writable_kind(path)
     with atomic_path(path) as draft:
         if is_parquet_name(path):
             rest = iter(chunks)

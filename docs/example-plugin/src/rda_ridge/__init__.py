@@ -1,4 +1,4 @@
-"""The plugin's entry point. It names its backbone as text, so listing plugins stays quick."""
+"""The plugin's entry point. It names what it offers as text, so listing plugins stays quick."""
 
 from rda_core import hookimpl
 
@@ -6,3 +6,8 @@ from rda_core import hookimpl
 @hookimpl
 def rda_backbones():
     return {"ridge": "rda_ridge.backbone:RidgePerArm"}
+
+
+@hookimpl
+def rda_faults():
+    return {"Unsigned": "rda_ridge.fault:Unsigned"}

@@ -1,0 +1,1 @@
+"""`adapt`, and the model that it returns."""

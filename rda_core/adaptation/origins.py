@@ -1,0 +1,54 @@
+"""Sorting a table's rows by the site, client or app that sent them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from rda_core.protocols import Array
+from rda_core.table.cells import Level, as_level, spelling
+from rda_core.table.frames import header, listing, match_names
+from rda_core.table.limits import MIN_GROUP
+
+MAX_ORIGINS = 5_000
+
+
+def origin_cells(frame: pd.DataFrame, by: str) -> pd.Series:
+    names = header(frame)
+    if not (found := match_names([by], names)):
+        raise ValueError(
+            f"the table lacks the column {by!r}, which names each row's origin; it has {listing(names)}"
+        )
+    return frame.iloc[:, found[by]]
+
+
+def learn_origins(cells: pd.Series) -> list[Level]:
+    """The origins with enough rows to be named in a saved file, each in its usual spelling."""
+    counts = cells.value_counts()
+    names: dict[str, Level] = {}
+    for cell in counts.index:
+        names.setdefault(spelling(cell), as_level(cell))
+    totals = counts.groupby([spelling(cell) for cell in counts.index]).sum()
+    kept = [names[key] for key in sorted(names) if key and totals[key] >= MIN_GROUP]
+    if not kept or len(kept) > MAX_ORIGINS:
+        raise ValueError(
+            f"by= needs from 1 to {MAX_ORIGINS:,} origins of {MIN_GROUP} rows or more, but column "
+            f"{cells.name!r} has {len(kept):,}"
+        )
+    return kept
+
+
+def number_origins(cells: pd.Series, names: Sequence[Level]) -> Array:
+    """Each row's position among the `names`, or one past the last for any other origin."""
+    known = {spelling(name): at for at, name in enumerate(names)}
+    positions, distinct = pd.factorize(cells)
+    return np.array([*(known.get(spelling(cell), len(names)) for cell in distinct), len(names)])[
+        positions
+    ]
+
+
+def rows_of_each(numbers: Array) -> dict[int, Array]:
+    """The positions of each number that occurs."""
+    order = np.argsort(numbers, kind="stable")
+    distinct, starts = np.unique(numbers[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=False))

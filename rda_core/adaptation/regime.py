@@ -1,0 +1,75 @@
+"""What `adapt` has learned for one way of sending rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rda_core.detection.changes import Change, changes
+from rda_core.detection.sampling import searched, shuffled, take
+from rda_core.detection.screen import SURPRISING, surprise
+from rda_core.detection.setting import Setting
+from rda_core.methods.base import Method
+from rda_core.models.backbone import Backbone
+from rda_core.protocols import Array, StaleError
+from rda_core.report.costs import effect_moments
+from rda_core.restoration.posterior import Posterior
+from rda_core.table.schema import Reading
+
+SCREENED_ROWS = 200
+# In spreads of the effects: a plain change that moves them this far is refused.
+_INTOLERABLE = 0.1
+
+
+@dataclass(frozen=True)
+class Regime:
+    """A `posterior` that knows the rows' faults, and the `method` that answers under it.
+
+    `usual` is each column's `surprise` for each row of the table that it was learned from.
+    """
+
+    posterior: Posterior
+    method: Method
+    usual: Array | None
+
+    def surprising(self, reading: Reading, groups: Array) -> Array:
+        """The groups of rows, worst first, that may have a fault which those of `adapt` lacked."""
+        allowed = 0 if self.usual is None else 1.5 * self.usual * np.bincount(groups)[:, None]
+        excess = (surprise(Setting(self.posterior, reading), groups) - allowed).max(1)
+        return np.argsort(-excess)[: (excess > SURPRISING).sum()]
+
+    def refuse_if_stale(self, model: Backbone, reading: Reading, origin: object) -> None:
+        """Raise if the rows plainly have other faults, in a way that moves their effects."""
+        posterior = self.posterior
+        sample = searched(posterior.profile, take(reading, shuffled(reading.rows, posterior.seed)))
+        found, now = changes(posterior, sample)
+        # A method that undoes nothing cannot go on undoing a fault that has gone.
+        is_undoing = not np.array_equal(self.method.rows(posterior, sample), sample.rows, True)
+        if plain := [
+            c for c in found if c.is_plain and (is_undoing or not c.has_gone or c.fault.rate < 1)
+        ]:
+            few = take(sample, slice(SCREENED_ROWS))
+            (before, _), (after, doubt) = (
+                effect_moments(model, p, few) for p in (posterior, now.posterior)
+            )
+            spread = max(np.sqrt(np.mean(after.var(0) + doubt.mean(0))), 0.2 * np.abs(after).mean())
+            if np.sqrt(np.mean((after - before) ** 2)) > _INTOLERABLE * spread:
+                where = "" if origin is None else f" from {origin!r}"
+                raise StaleError(
+                    f"the rows{where} no longer arrive as they did at adapt: {_in_words(plain)}"
+                )
+
+
+def usual_surprise(posterior: Posterior, sample: Reading) -> Array:
+    """`Regime.usual`, from shuffled rows."""
+    sample = take(sample, slice(4 * SCREENED_ROWS))
+    found = surprise(Setting(posterior, sample), np.zeros(len(sample.rows), dtype=int))
+    return np.asarray(np.round(np.maximum(found[0], 0) / len(sample.rows), 2))
+
+
+def _in_words(found: list[Change]) -> str:
+    return "; ".join(
+        f"it is no longer so that {change.fault.at(None)}"
+        if change.has_gone
+        else f"now {change.fault}"
+        for change in found[:3]
+    )

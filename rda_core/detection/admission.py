@@ -1,0 +1,98 @@
+"""Which of one round's findings to take, since a fault makes the columns tied to it look false."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import expit
+
+from rda_core.detection.pooling import ACCEPTED, Verdict
+from rda_core.faults.base import Fault, significant
+from rda_core.protocols import Array
+
+# In nats: a fault with this much in its favour from its column's shape alone is no other's echo.
+SELF_EVIDENT = 15.0
+# Columns tied this closely can make each other look false.
+_ENTANGLED = 0.3
+_LEAST_DOUBT = 0.05
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The likeliest fault in some `columns`. One that `is_final` is not weighed again."""
+
+    fault: Fault
+    verdict: Verdict
+    columns: frozenset[int]
+    is_final: bool
+    is_far: bool
+
+    @property
+    def is_self_evident(self) -> bool:
+        return self.verdict.gain_alone > SELF_EVIDENT
+
+    @property
+    def chance(self) -> float:
+        """For one that was not taken. Where the rows cannot decide, it is even."""
+        return min(float(expit(self.verdict.lenient_odds)), 0.5)
+
+
+@dataclass
+class Admission:
+    """The findings that are `taken`, those left as `doubts`, and those `waiting` for a round."""
+
+    associations: Array
+    taken: list[Finding] = field(default_factory=list)
+    doubts: list[Finding] = field(default_factory=list)
+    waiting: int = 0
+
+    def decide(self, findings: Sequence[Finding], earlier: Collection[int]) -> "Admission":
+        """`earlier` are the columns whose faults the round's messages already allowed for."""
+        new: list[Finding] = []
+        for found in _ranked(findings):
+            if any(found.columns & other.columns for other in self.taken):
+                continue
+            if not self._is_convincing(found):
+                self.doubts += [found] * (found.chance > _LEAST_DOUBT)
+                continue
+            if found.is_final or not found.columns <= set(earlier):
+                if any(self._may_echo(found, stronger) for stronger in new):
+                    self.waiting += 1
+                    continue
+                new.append(found)
+            if found.fault.rate < 0.5:
+                rate = significant(found.fault.rate * expit(found.verdict.odds), 3)
+                found = replace(found, fault=replace(found.fault, rate=rate))  # type: ignore[type-var]
+            self.taken.append(found)
+        return self
+
+    def _is_convincing(self, found: Finding) -> bool:
+        # A broken tie whose likelier culprit is let off must not be blamed on another column.
+        spared = [other for other in self.doubts if other.verdict.lenient_odds > 0]
+        if not found.is_self_evident and any(self._is_entangled(found, other) for other in spared):
+            return False
+        return found.verdict.odds > ACCEPTED * (found.fault.rate < 0.5)
+
+    def _may_echo(self, found: Finding, stronger: Finding) -> bool:
+        is_entangled = self._is_entangled(found, stronger)
+        if found.is_final:
+            return is_entangled or not found.is_far
+        return (is_entangled or stronger.fault.rate > 0.5) and not found.is_self_evident
+
+    def _is_entangled(self, one: Finding, other: Finding) -> bool:
+        ties = self.associations[np.ix_([*one.columns], [*other.columns])]
+        return bool(ties.max() > _ENTANGLED) and not one.columns & other.columns
+
+
+def _ranked(findings: Sequence[Finding]) -> list[Finding]:
+    """The strongest first. A fault that explains each of several columns counts for them all."""
+    own: dict[int, float] = {}
+    for found in findings:
+        if len(found.columns) == 1:
+            own.setdefault(min(found.columns), max(found.verdict.gain, 0))
+
+    def strength(found: Finding) -> float:
+        parts = [own.get(at, 0) for at in found.columns]
+        return max(found.verdict.gain, sum(parts) if found.verdict.gain >= max(parts) else -np.inf)
+
+    return sorted(findings, key=strength, reverse=True)

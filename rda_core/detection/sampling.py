@@ -1,0 +1,58 @@
+"""Choosing the runtime rows to search, whatever the table's order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from rda_core.profile.protocol import Profile
+from rda_core.protocols import Array
+from rda_core.table.schema import Reading
+
+SAMPLE_ROWS = 100_000
+_SEARCHED_ROWS, _SEARCHED_CELLS = (500, 2_000), 100_000
+
+
+def take(reading: Reading, rows: Array | slice) -> Reading:
+    """The reading of some rows. `unseen` still counts the whole table's cells."""
+    if isinstance(rows, slice) and rows == slice(None):
+        return reading
+    return replace(reading, rows=reading.rows[rows], frame=reading.frame.iloc[rows])
+
+
+def join(parts: Sequence[Reading]) -> Reading:
+    """The readings of some rows of one table, as one."""
+    if len(parts) == 1:
+        return parts[0]
+    frame = pd.concat([part.frame for part in parts])
+    return replace(parts[0], rows=np.vstack([part.rows for part in parts]), frame=frame)
+
+
+def shuffled(rows: Array, seed: int) -> Array:
+    """The positions of up to `SAMPLE_ROWS` rows, in an order that their contents decide."""
+    order = np.argsort(_keys(rows, seed), kind="stable")
+    return np.asarray(order[np.random.default_rng(seed).permutation(len(rows))[:SAMPLE_ROWS]])
+
+
+def searched(profile: Profile, sample: Reading) -> Reading:
+    """The first of some shuffled rows. Repeats count once, unless true rows often repeat too."""
+    rows = sample.rows
+    most = int(np.clip(_SEARCHED_CELLS // rows.shape[1], *_SEARCHED_ROWS))
+    first = np.sort(np.unique(_keys(rows, 0), return_index=True)[1])
+    if len(first) < 0.95 * len(rows):
+        drawn = profile.sample(int(np.clip(len(first), 100, most)), np.random.default_rng(0))
+        drawn[:, np.isnan(rows).all(0)] = np.nan
+        if len(np.unique(_keys(drawn, 0))) > 0.9 * len(drawn):
+            return take(sample, first[:most])
+    return take(sample, slice(most))
+
+
+def _keys(rows: Array, seed: int) -> Array:
+    """A hash of each row."""
+    weights = np.random.default_rng(seed).integers(0, 2**62, (int(rows.shape[1]),)).tolist()
+    keys = np.zeros(len(rows), dtype=np.uint64)
+    for cells, weight in zip(rows.T, weights, strict=True):
+        bits = np.nan_to_num(cells, nan=1e300).view(np.uint64)
+        keys += (bits ^ (bits >> np.uint64(32))) * np.uint64(weight | 1)
+    return keys

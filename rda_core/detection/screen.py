@@ -1,0 +1,62 @@
+"""A quick look at groups of rows, to tell which are worth a search."""
+
+import numpy as np
+
+from rda_core.detection.setting import Setting
+from rda_core.faults.sent import Sent
+from rda_core.protocols import Array
+
+# In nats: the surprise from which a group is searched.
+SURPRISING = 8.0
+# Shares of rows whose ties may be broken, and what true rows gain that way, in nats for each.
+_UNTIED, _ROUGHNESS = np.array([[0.1], [0.5], [0.95]]), 0.03
+# In standard deviations: a mean that has moved no further is not worth a search on its own.
+_USUAL_MOVE = 0.6
+
+
+def surprise(setting: Setting, groups: Array) -> Array:
+    """Roughly what a fault could gain (groups, columns), in nats. `groups` count from 0."""
+    posterior, batch = setting.posterior, setting.batch
+    found = np.zeros((groups.max() + 1, batch.rows.shape[1]))
+    judged = set(range(batch.rows.shape[1])) - set(posterior.corruption.trusted)
+    for at, given in posterior.profile.conditionals(setting.blanked, judged, posterior):
+        sent = batch.sent(at)
+        if sent.column.kind == "date":
+            continue
+        present = ~np.isnan(sent.values)
+        ratio = sent.marginal.alone.density(sent.values) / given.density(sent.values)
+        untied = (np.log1p(_UNTIED * (ratio - 1)) - _ROUGHNESS) * present
+        signs = [np.bincount(groups, each) for each in (*untied, sent.is_unread)]
+        signs += [_moved(sent, groups), _piled_up(sent, groups)]
+        if len(setting.reading.places) < setting.reading.frame.shape[1]:
+            # An absent column may be among the spare ones.
+            signs.append(np.bincount(groups) * (np.bincount(groups, present) == 0))
+        found[:, at] = np.max(signs, axis=0)
+    return found
+
+
+def _moved(sent: Sent, groups: Array) -> Array:
+    scores = sent.marginal.score(sent.values)
+    counts = np.bincount(groups, ~np.isnan(sent.values))
+    means = [np.bincount(groups, each) / np.maximum(counts, 1) for each in np.nan_to_num(scores).T]
+    low, high = sent.marginal.bounds
+    outside = np.bincount(groups, (sent.values < low) | (sent.values > high)) - 0.03 * counts
+    return np.maximum(counts * (np.square(means).max(0) - _USUAL_MOVE**2) / 2, 2 * outside)
+
+
+def _piled_up(sent: Sent, groups: Array) -> Array:
+    """The gain from one value that is far more common than it should be."""
+    present, gains = ~np.isnan(sent.values), np.zeros(groups.max() + 1)
+    values, codes = np.unique(sent.values[present], return_inverse=True)
+    keys, counts = np.unique(groups[present] * len(values) + codes, return_counts=True)
+    group, code = np.divmod(keys, max(len(values), 1))
+    chances = sent.marginal.alone.density(values) * sent.marginal.resolution
+    sizes = np.bincount(groups[present], minlength=len(gains))[group]
+    expected = sizes * np.clip(2 * chances[code], 0.01, (1 + chances[code]) / 2)
+    np.maximum.at(
+        gains,
+        group,
+        counts * np.log(counts / expected)
+        - np.minimum(counts - expected, counts * (1 - counts / sizes)),
+    )
+    return gains

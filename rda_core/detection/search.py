@@ -1,0 +1,212 @@
+"""Alternating between what the rows say about each cell, and what that says about each column."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from rda_core import registry
+from rda_core.detection.admission import SELF_EVIDENT, Admission, Finding
+from rda_core.detection.evidence import K
+from rda_core.detection.pooling import Case, Verdict, pool
+from rda_core.detection.setting import Setting
+from rda_core.detection.trials import ColumnTrial, RowTrial
+from rda_core.faults.base import CellFault, Fault, Proposal, RowFault, significant
+from rda_core.faults.suspect import Suspect
+from rda_core.profile.marginals import WILD
+from rda_core.progress import track
+from rda_core.restoration.corruption import is_undone
+from rda_core.restoration.posterior import Posterior
+from rda_core.table.schema import Reading
+from rda_core.threads import single_threaded
+
+Kind = TypeVar("Kind", bound=Fault)
+
+LEAST_ROWS = 10
+_MOST_ROUNDS = 10
+# In nats: the suspicion from which a number is searched, and one that has a fault already.
+_SUSPECT, _STILL_SUSPECT = 3.0, 10.0
+# Past this many faulty columns, the search keeps to the kinds of fault that they show.
+_MANY = 16
+
+
+@dataclass(frozen=True)
+class Detection:
+    """The `posterior` under all faults, the `findings` among them, and the `doubts` not taken.
+
+    `has_moved` says whether the population differs from that of training.
+    """
+
+    posterior: Posterior
+    findings: tuple[Finding, ...] = ()
+    doubts: tuple[Finding, ...] = ()
+    has_moved: bool = False
+
+
+@single_threaded()
+def detect(posterior: Posterior, reading: Reading, distrusted: Collection[int] = ()) -> Detection:
+    """Find the faults of shuffled runtime rows, beyond those that the posterior has."""
+    search = _Search(posterior, reading, distrusted, list(posterior.corruption.faults))
+    skipped = {
+        at for at, column in enumerate(posterior.corruption.columns) if column.kind == "date"
+    }
+    judged = sorted(set(range(reading.rows.shape[1])) - skipped - set(posterior.corruption.trusted))
+    for _ in track(range(_MOST_ROUNDS), "Looking for false values"):
+        if not (judged and search.run_round(judged)):
+            break
+    # A column may have a second fault.
+    if 0 < len(search.open) <= _MANY:
+        doubts, faulty = search.doubts, list(search.open)
+        search.settle(search.open.values())
+        search.run_round(faulty, is_second_look=True)
+        search.doubts = doubts
+    findings = (*search.final, *search.open.values())
+    posterior = _with_tails(Setting(search.current, reading), judged)
+    return Detection(posterior, findings, tuple(search.doubts), bool(search.drift))
+
+
+@dataclass
+class _Search:
+    """`settled` faults stay, and the `open` findings are weighed again in each round."""
+
+    posterior: Posterior
+    reading: Reading
+    distrusted: Collection[int]
+    settled: list[Fault]
+    final: list[Finding] = field(default_factory=list)
+    open: dict[int, Finding] = field(default_factory=dict)
+    doubts: list[Finding] = field(default_factory=list)
+    drift: int = 0
+
+    @property
+    def current(self) -> Posterior:
+        return self.posterior.with_faults([*self.settled, *(f.fault for f in self.open.values())])
+
+    def settle(self, findings: Collection[Finding]) -> None:
+        self.settled += [found.fault for found in findings]
+        self.final += findings
+        self.open = {at: found for at, found in self.open.items() if found not in self.final}
+
+    def run_round(self, judged: list[int], is_second_look: bool = False) -> bool:
+        """Weigh the columns under the faults found so far. Returns whether those changed."""
+        setting = Setting(self.current, self.reading)
+        if plain := [fault for fault in evident(setting, judged) if fault not in self.settled]:
+            self.settled += plain
+            return True
+        if len(self.reading.rows) < LEAST_ROWS:
+            return False
+        trials = {each.column: each for each in ColumnTrial.of(setting, judged, self.settled)}
+        cases = [self._case(trial) for trial in trials.values()]
+        self.drift, verdicts = pool(cases, self.drift if is_second_look else None)
+        findings = [_finding(t, v) for t, v in zip(trials.values(), verdicts, strict=True) if v]
+        if sum(found.is_self_evident for found in findings) <= _MANY and not is_second_look:
+            findings += self._row_findings(setting, trials)
+        if K("DEBUG", 0):
+            print("drift", self.drift, "extrapolated", round(setting._extrapolated, 2))
+            for f in sorted(findings, key=lambda f: -f.verdict.gain)[:8]:
+                print(
+                    "  ",
+                    repr(f.fault)[:150],
+                    *(
+                        round(x, 1)
+                        for x in (
+                            f.verdict.odds,
+                            f.verdict.lenient_odds,
+                            f.verdict.gain,
+                            f.verdict.gain_alone,
+                        )
+                    ),
+                )
+        before = self.open
+        decided = Admission(self.posterior.profile.associations).decide(findings, before)
+        self.open = {min(found.columns): found for found in decided.taken if not found.is_final}
+        self.settle(final := [found for found in decided.taken if found.is_final])
+        self.doubts = decided.doubts
+        # Among many faulty columns, a few more or less hardly change what the rows say.
+        changes = len(before.keys() ^ self.open.keys()) + decided.waiting
+        return bool(final) or changes > 0.15 * len(self.open)
+
+    def _case(self, trial: ColumnTrial) -> Case:
+        at, sent = trial.column, trial.suspect.sent
+        is_distrusted = at in self.distrusted and not trial.known
+        is_searched = trial.suspicion > (_STILL_SUSPECT if trial.known else _SUSPECT)
+        # Levels are quick to search, and a common cause may show in none of them alone.
+        is_searched |= not trial.known and (not sent.is_number or len(self.open) > _MANY)
+        is_searched |= is_distrusted or at in self.open
+        is_faulty = at in self.open and self.open[at].verdict.odds > SELF_EVIDENT
+        evidence = [trial.weigh(each) for each in self._proposals(trial)] if is_searched else []
+        return Case(
+            trial.trial,
+            evidence,
+            sent.is_number,
+            trial.setting.withheld[at],
+            is_distrusted,
+            is_faulty,
+        )
+
+    def _proposals(self, trial: ColumnTrial) -> Iterator[Proposal]:
+        suspect = trial.suspect
+        mended = {type(fault) for fault in self.settled if suspect.sent.name in fault.columns}
+        counts = Counter(type(found.fault) for found in self.open.values())
+        shown = {kind for kind, count in counts.items() if count > len(self.open) / 5}
+        shown |= {type(self.open[trial.column].fault)} if trial.column in self.open else set()
+        for kind in _kinds(CellFault):  # type: ignore[type-abstract]
+            has_cells = kind.reads_labels or len(suspect.sample.values) >= LEAST_ROWS / 2
+            is_likely = kind in shown or len(self.open) <= _MANY or not suspect.sent.is_number
+            if has_cells and is_likely and kind not in mended:
+                yield from kind.propose(suspect)
+
+    def _row_findings(self, setting: Setting, trials: dict[int, ColumnTrial]) -> Iterator[Finding]:
+        ranked = sorted(trials.values(), key=lambda trial: -trial.suspicion)
+        suspects = {
+            trial.column: trial.suspect
+            for trial in ranked
+            if trial.suspicion > _SUSPECT and trial.column not in setting.posterior.repairs.by_cell
+        }
+        for kind in _kinds(RowFault) if suspects else ():  # type: ignore[type-abstract]
+            for proposal in kind.propose(setting.tested, suspects):
+                columns = setting.posterior.corruption.positions(proposal.fault)
+                is_new = not any(
+                    type(f) is kind and set(f.columns) & set(proposal.fault.columns)
+                    for f in self.settled
+                )
+                if is_new and set(columns) <= trials.keys():
+                    trial = RowTrial(setting, [trials[at] for at in columns])
+                    if verdict := Case(trial.trial, [trial.weigh(proposal)]).verdict(self.drift):
+                        yield _finding(trial, verdict)
+
+
+def _with_tails(setting: Setting, judged: list[int]) -> Posterior:
+    """The posterior, in which a wild value is true where a long tail leads up to it."""
+    posterior, stretched = setting.posterior, []
+    for at in set(judged) - set(posterior.repairs.by_cell):
+        if (sent := setting.batch.sent(at)).is_number:
+            beyond = sent.number.beyond(sent.values)
+            if ((beyond > 1) & (beyond <= WILD)).sum() > 3 * max((beyond > WILD).sum(), 1):
+                stretched.append(at)
+    return replace(
+        posterior, corruption=replace(posterior.corruption, stretched=tuple(sorted(stretched)))
+    )
+
+
+def _finding(trial: ColumnTrial | RowTrial, verdict: Verdict) -> Finding:
+    fault = trial.fitted(verdict.evidence.proposal.fault, significant(verdict.rate, 3))  # type: ignore[arg-type]
+    columns = frozenset(trial.setting.posterior.corruption.positions(fault))
+    is_final = isinstance(fault, RowFault) or is_undone(fault, trial.setting.tested)
+    return Finding(fault, verdict, columns, is_final, trial.trial.is_far)
+
+
+def evident(setting: Setting, judged: list[int]) -> Iterator[Fault]:
+    """The faults of these columns that need no weighing."""
+    for at in judged:
+        sent = setting.batch.sent(at)
+        low, high = sent.marginal.bounds
+        if ((sent.values < low) | (sent.values > high)).any():
+            for kind in _kinds(CellFault):  # type: ignore[type-abstract]
+                yield from kind.evident(Suspect(sent, sent.marginal.alone))
+
+
+def _kinds(base: type[Kind]) -> list[type[Kind]]:
+    plugins = registry.installed()
+    kinds = (plugins.load("fault", name) for name in plugins.names("fault"))
+    return [kind for kind in kinds if issubclass(kind, base)]

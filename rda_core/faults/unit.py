@@ -1,0 +1,179 @@
+"""Pounds for kilograms, cents for euros, Fahrenheit for Celsius."""
+
+from collections.abc import Iterator
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rda_core.faults.base import CellFault, Proposal, significant
+from rda_core.faults.preimages import Preimage, linear_preimages
+from rda_core.faults.sent import Sent
+from rda_core.faults.suspect import Suspect
+
+# Each conversion's factor and offset, and the units that it leads from and to.
+_EVERYDAY = {
+    **{(10.0**power, 0.0): ("", "") for power in (1, 2, 3, 6)},
+    (12.0, 0.0): ("years", "months"),
+    (2.2046, 0.0): ("kilograms", "pounds"),
+    (2.54, 0.0): ("inches", "centimetres"),
+    (1.8, 32.0): ("Celsius", "Fahrenheit"),
+}
+_RARER = {
+    **{(10.0**power, 0.0): ("", "") for power in (4, 5, 9)},
+    (-1.0, 0.0): ("", ""),
+    (7.0, 0.0): ("weeks", "days"),
+    (24.0, 0.0): ("days", "hours"),
+    (30.44, 0.0): ("months", "days"),
+    (52.18, 0.0): ("years", "weeks"),
+    (60.0, 0.0): ("minutes", "seconds"),
+    (365.25, 0.0): ("years", "days"),
+    (1024.0, 0.0): ("", ""),
+    (3600.0, 0.0): ("hours", "seconds"),
+    (1.6093, 0.0): ("miles", "kilometres"),
+    (3.2808, 0.0): ("metres", "feet"),
+    (39.37, 0.0): ("metres", "inches"),
+    (10.764, 0.0): ("square metres", "square feet"),
+    (28.35, 0.0): ("ounces", "grams"),
+    (453.59, 0.0): ("pounds", "grams"),
+    (3.7854, 0.0): ("gallons", "litres"),
+    (4.184, 0.0): ("kilocalories", "kilojoules"),
+    (7.5006, 0.0): ("kPa", "mmHg"),
+    (17.1, 0.0): ("mg/dL", "µmol/L"),
+    (18.016, 0.0): ("mmol/L", "mg/dL"),
+    (38.67, 0.0): ("mmol/L", "mg/dL"),
+    (88.42, 0.0): ("", ""),
+    (1.0, 273.15): ("Celsius", "kelvins"),
+}
+# Factor, offset and cost, each way round.
+_KNOWN = np.array(
+    [
+        way
+        for table, cost in ((_EVERYDAY, 3.0), (_RARER, 5.5))
+        for factor, offset in table
+        for way in ((factor, offset, cost), (1 / factor, -offset / factor + 0.0, cost))
+    ]
+)
+# A fitted factor this near a well-known one, in logarithms, is that one.
+_SNAP = 0.05
+# The most by which a truthful shift multiplies a whole column.
+_POPULATIONS_DIFFER = 3
+
+
+class Unit(CellFault):
+    """The column arrives as `true * factor + offset`.
+
+    Parameters
+    ----------
+    column : str
+    factor, offset : float
+    noise : float
+        The standard deviation of an error that is added as well.
+    rate : float
+        The share of rows that it befalls.
+
+    Examples
+    --------
+    >>> print(Unit("weight", 2.2046))
+    weight is multiplied by 2.205, as from kilograms to pounds
+    """
+
+    factor: float
+    offset: float = 0.0
+    noise: float = field(default=0.0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (np.isfinite([self.factor, self.offset]).all() and self.factor):
+            raise ValueError(
+                f"expected a finite factor other than 0 and a finite offset in {self!r}"
+            )
+
+    def corrupt(self, cells: pd.Series, rng: np.random.Generator) -> Any:
+        return cells * self.factor + self.offset + rng.normal(0, self.noise, len(cells))
+
+    def preimages(self, sent: Sent) -> list[Preimage]:
+        return linear_preimages(sent, self.factor, self.offset, self.noise)
+
+    def describe(self) -> str:
+        words = f"is {_scaled(self.factor)}"
+        words += f" and moved by {self.offset:+,.4g}" if self.offset else ""
+        for (factor, offset), units in (_EVERYDAY | _RARER).items():
+            for way, order in (((factor, offset), 1), ((1 / factor, -offset / factor), -1)):
+                if units[0] and np.allclose((self.factor, self.offset), way, rtol=1e-3):
+                    return "{}, as from {} to {}".format(words, *units[::order])
+        return f"{words}, as by a change of unit"
+
+    def remedy(self) -> str:
+        return "it is converted back" if self.offset else f"it is {_scaled(1 / self.factor)}"
+
+    @classmethod
+    def propose(cls, suspect: Suspect) -> Iterator[Proposal]:
+        sample = suspect.sample
+        if not sample.is_number or len(suspect.commonest[0]) < 2:
+            return
+        fits = (
+            suspect.fit(linear_preimages(sample, _KNOWN[:, :1], _KNOWN[:, 1:2], 0)) - _KNOWN[:, 2]
+        )
+        for factor, offset, cost in _KNOWN[
+            np.argsort(-fits)[: 1 + (fits > max(fits.max() / 2, 0)).sum().clip(max=2)]
+        ]:
+            yield Proposal(cls(sample.name, float(factor), float(offset)), cost)
+        marginal = sample.number
+        ratios = [
+            suspect.typical(np.abs(sample.values) / (np.abs(suspect.expected) + 1e-300)),
+            np.sqrt(np.mean(sample.values**2) / (marginal.center**2 + marginal.scale**2)),
+            suspect.spacing / marginal.resolution,
+            abs(suspect.commonest[0][0] / (marginal.mode or 1)),
+        ]
+        starts = np.r_[np.log(np.clip(ratios, 1e-12, 1e12)), np.linspace(-2, 2, 16)][:, None]
+        (log,) = suspect.climb(
+            lambda sent, log: linear_preimages(sent, np.exp(log), 0, 0), starts, np.array([0.1]), 6
+        )
+        is_known = np.abs(np.log(abs(_KNOWN[_KNOWN[:, 1] == 0, 0])) - log).min() < _SNAP
+        if not is_known and suspect.matters(np.expm1(log) * np.abs(sample.values).mean()):
+            yield Proposal(
+                cls(sample.name, significant(np.exp(log))),
+                8,
+                mimics_shift=abs(log) < np.log(_POPULATIONS_DIFFER),
+            )
+        yield from cls._propose_rescaled(suspect)
+
+    @classmethod
+    def _propose_rescaled(cls, suspect: Suspect) -> Iterator[Proposal]:
+        """With an offset too. A free one fits any population, so it takes values out of range."""
+        sample, marginal = suspect.sample, suspect.sample.number
+        standardised = cls(sample.name, 1 / marginal.scale, -marginal.center / marginal.scale)
+        if suspect.fit(standardised.preimages(sample)) > 0:
+            yield Proposal(
+                standardised, 6, (1, 1), mimics_shift=abs(marginal.center) < marginal.scale / 2
+            )
+        far = sample.values[marginal.beyond(sample.values) > 0]
+        if len(far) < 0.1 * len(sample.values) or len(np.unique(far)) < 3:
+            return
+        middle = float(np.median(far))
+        (true_middle,) = marginal.alone.quantiles(np.array([0.5]))
+        spreads = (
+            np.ptp(np.quantile(far, [0.25, 0.75])) / marginal.spread,
+            far.std() / marginal.scale,
+        )
+        starts = [(np.log(spread), true_middle) for spread in spreads if spread]
+        log, source = suspect.climb(
+            lambda sent, log, source: linear_preimages(
+                sent, np.exp(log), middle - source * np.exp(log), 0
+            ),
+            np.array(starts),
+            np.array([0.15, 0.3 * marginal.scale]),
+            5,
+        )
+        factor = significant(np.exp(log))
+        yield Proposal(
+            cls(sample.name, factor, significant(middle - source * factor, 6)),
+            14,
+            mimics_shift=True,
+        )
+
+
+def _scaled(factor: float) -> str:
+    return f"divided by {1 / factor:,.4g}" if abs(factor) < 1 else f"multiplied by {factor:,.4g}"

@@ -1,0 +1,145 @@
+"""The report on a table from several origins: each one's own, and all of them together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rda_core.detection.survey import Survey
+from rda_core.methods.base import Method
+from rda_core.models.backbone import Backbone
+from rda_core.progress import track
+from rda_core.protocols import Array
+from rda_core.report.findings import Adaptation, Bound, ColumnFinding
+from rda_core.report.measure import measure, restore
+from rda_core.report.population import ROWS, Training
+from rda_core.report.report import Report
+from rda_core.table.frames import listing
+from rda_core.threads import single_threaded
+
+# Past this many origins, only the largest and some faulty ones get every figure.
+_MOST_IN_FULL = 12
+
+
+@dataclass(frozen=True)
+class Part:
+    """The survey of the rows at `positions`. `name` is None for those of no known origin."""
+
+    name: Any
+    found: Survey
+    method: Method
+    positions: Array
+
+
+@single_threaded()
+def measure_by(parts: Sequence[Part], training: Training, model: Backbone) -> Report:
+    def prominence(part: Part) -> tuple[bool, int]:
+        return bool(part.found.posterior.corruption.faults), part.found.count
+
+    full = [id(part) for part in sorted(parts, key=prominence, reverse=True)[:_MOST_IN_FULL]]
+    reports = [
+        measure(part.found, training, model, part.method, id(part) not in full)
+        for part in track(parts, "Reporting on each origin")
+    ]
+    counts = np.array([report.runtime_rows for report in reports])
+    shares = counts / counts.sum()
+    drawn = [
+        restore(part.found, int(np.ceil(ROWS * share)))
+        for part, share in zip(parts, shares, strict=True)
+    ]
+    sent = np.vstack(
+        [part.found.sample(len(own)).rows for part, own in zip(parts, drawn, strict=True)]
+    )
+    named = {
+        part.name: report
+        for part, report in zip(parts, reports, strict=True)
+        if part.name is not None
+    }
+    notes = [
+        f"{note} This holds for {listing(n for n, r in named.items() if note in r.notes)}."
+        for note in dict.fromkeys(n for r in named.values() for n in r.notes)
+    ]
+    if strangers := sum(part.found.count for part in parts if part.name is None):
+        notes.append(f"{strangers:,} rows come from no known origin, and get no origin's repairs.")
+    outside = [
+        part.positions[list(report.outside_support)]
+        for part, report in zip(parts, reports, strict=True)
+    ]
+    return Report(
+        columns=tuple(
+            _column(own, shares, parts) for own in zip(*(r.columns for r in reports), strict=True)
+        ),
+        training_rows=reports[0].training_rows,
+        runtime_rows=int(counts.sum()),
+        auc=training.auc(sent),
+        non_iid_index=training.non_iid_index(sent),
+        effective_sample_size=training.effective_sample_size(np.vstack(drawn)),
+        overlap=_mean([report.overlap for report in reports], shares),
+        outside_support=tuple(np.sort(np.concatenate(outside)).tolist()),
+        outside_support_rate=_mean([report.outside_support_rate for report in reports], shares),
+        notes=tuple(notes),
+        adaptation=_adaptation([r.adaptation for r in reports if r.adaptation], shares),
+        faults=tuple({f.sentence: f for report in reports for f in report.faults}.values()),
+        doubts=tuple(doubt for report in reports for doubt in report.doubts),
+        changes=tuple(change for report in reports for change in report.changes),
+        origins=tuple(named),
+        origin_reports=tuple(named.values()),
+    )
+
+
+def _column(
+    findings: Sequence[ColumnFinding], shares: Array, parts: Sequence[Part]
+) -> ColumnFinding:
+    faulty = [
+        p.name
+        for p, own in zip(parts, findings, strict=True)
+        if own.false_rate > 0.02 and p.name is not None
+    ]
+    said = {own.finding for own in findings}
+    return replace(
+        findings[0],
+        missing_rate=_mean([own.missing_rate for own in findings], shares),
+        false_rate=_mean([own.false_rate for own in findings], shares),
+        unseen=sum(own.unseen for own in findings),
+        unseen_levels=tuple(
+            dict.fromkeys(level for own in findings for level in own.unseen_levels)
+        )[:5],
+        shift=_mean([own.shift for own in findings], shares),
+        cost=_mean([own.cost**2 for own in findings], shares) ** 0.5,
+        **{}
+        if len(said) == 1
+        else {"finding": f"false values at {listing(faulty, 6)}" * bool(faulty), "quoted": ""},
+    )
+
+
+def _adaptation(each: Sequence[Adaptation], shares: Array) -> Adaptation:
+    def pooled(name: str) -> float:
+        return float(_mean([getattr(own, name) ** 2 for own in each], shares) ** 0.5)
+
+    def bound(stage: str) -> Bound:
+        terms = zip(*(vars(getattr(own, stage)).values() for own in each), strict=True)
+        return Bound(*(_mean(term, shares) for term in terms))
+
+    means = np.array([own.effect_means for own in each])
+    between = (shares @ (means - shares @ means) ** 2).mean()
+    return replace(
+        each[int(shares.argmax())],
+        expected_error=pooled("expected_error"),
+        expected_error_unadapted=pooled("expected_error_unadapted"),
+        effect_sd=float(np.sqrt(pooled("effect_sd") ** 2 + between)),
+        effect_rms=pooled("effect_rms"),
+        effect_means=tuple((shares @ means).tolist()),
+        before=bound("before"),
+        after=bound("after"),
+    )
+
+
+def _mean(figures: Sequence[float], shares: Array) -> float:
+    """Over the origins that have the figure."""
+    is_known = ~np.isnan(figures)
+    return (
+        float(np.average(np.array(figures)[is_known], weights=shares[is_known]))
+        if is_known.any()
+        else float("nan")
+    )

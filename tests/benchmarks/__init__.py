@@ -1,0 +1,1 @@
+"""A regular package, because some releases of PyArrow install another of this name."""
