@@ -1,7 +1,7 @@
 """`adapt`."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,8 +14,9 @@ from rda_core.adaptation.origins import learn_origins, number_origins, origin_ce
 from rda_core.adaptation.regime import Regime, usual_surprise
 from rda_core.adaptation.reporting import report_on
 from rda_core.detection.origins import detect_by
-from rda_core.detection.sampling import SAMPLE_ROWS, join, take
-from rda_core.detection.survey import Knowledge, Survey, begin, survey
+from rda_core.detection.sampling import SAMPLE_ROWS, shuffled, take
+from rda_core.detection.search import Detection
+from rda_core.detection.survey import Knowledge, Survey, refuse_contradicted, survey
 from rda_core.faults.base import Fault
 from rda_core.methods.base import Method, Situation
 from rda_core.methods.restore import Restore
@@ -25,7 +26,10 @@ from rda_core.models.fitted import is_dask
 from rda_core.models.foreign import ForeignModel
 from rda_core.models.wrapping import as_backbone
 from rda_core.report.origins import Part
+from rda_core.report.report import Report
+from rda_core.restoration.posterior import Posterior
 from rda_core.table.cells import spelling
+from rda_core.table.schema import Reading
 
 
 def adapt(
@@ -112,76 +116,84 @@ class Request:
         found = survey(
             model.schema_, model.posterior_, runtime_X, self.seed, knowledge, has_source, count
         )
-        regime = self._learn([found])
+        regime = self._learn(found.posterior, found.sample(), found.count)
         part = Part(None, found, regime.method, np.arange(len(found.reading.rows)))
         return AdaptedModel(model, regime, partial(report_on, model, [part], False))
 
     def _adapt_by(self, by: str, runtime_X: Any, count: int | None) -> AdaptedModel:
         model, reading = self.model, self.model.schema_.read(runtime_X)
         cells = origin_cells(reading.frame, by)
-        names = learn_origins(cells)
-        declared = {
-            spelling(f.origin): f.origin for f in self.knowledge.faults if f.origin is not None
-        }
         # An origin with declared faults is known, however few rows it has sent so far.
-        names += [name for key, name in declared.items() if key not in set(map(spelling, names))]
-        groups, scale = (
-            rows_of_each(number_origins(cells, names)),
-            (count or len(cells)) / len(cells),
-        )
+        names = [*learn_origins(cells, [fault.origin for fault in self.knowledge.faults]), None]
+        numbers, order = number_origins(cells, names[:-1]), shuffled(reading.rows, self.seed, None)
+        rows = {number: order[at] for number, at in rows_of_each(numbers[order]).items()}
+        found = [Detection(posterior) for posterior in self._starts(names)]
+        if sending := [number for number in rows if names[number] is not None]:
+            each = detect_by(
+                [found[n].posterior for n in sending],
+                reading,
+                [rows[n] for n in sending],
+                self.knowledge.distrusted,
+            )
+            for number, detection in zip(sending, each, strict=True):
+                found[number] = detection
+        scale = (count or len(cells)) / len(cells)
 
-        def start(number: int) -> Survey:
-            key = spelling(names[number]) if number < len(names) else None
+        def survey_of(number: int) -> Survey:
+            at = np.sort(rows[number])
+            own_order = np.searchsorted(at, rows[number][:SAMPLE_ROWS])
+            start = Survey(
+                model.schema_,
+                found[number].posterior,
+                take(reading, at),
+                own_order,
+                round(scale * len(at)),
+            )
+            return start.after(found[number])
+
+        alike = defaultdict(list)
+        for number, detection in enumerate(found):
+            alike[detection.posterior.corruption].append(number)
+            if detection.posterior.corruption.declared and number in rows:
+                refuse_contradicted(survey_of(number), names[number])
+        regimes = {}
+        for own in alike.values():
+            at = order[np.isin(numbers[order], own)]
+            regime = self._learn(
+                found[own[0]].posterior, take(reading, at[:SAMPLE_ROWS]), round(scale * len(at))
+            )
+            regimes |= dict.fromkeys(own, regime)
+
+        def report() -> Report:
+            parts = [
+                Part(names[n], survey_of(n).placed(names[n]), regimes[n].method, np.sort(at))
+                for n, at in rows.items()
+            ]
+            return report_on(model, parts, True)
+
+        origins = {name: regimes[number] for number, name in enumerate(names) if name is not None}
+        return AdaptedModel(model, regimes[len(names) - 1], report, by, origins)
+
+    def _starts(self, names: Sequence[Any]) -> Iterator[Posterior]:
+        """Each origin's posterior under the faults that are declared for it."""
+        made: dict[tuple[Fault, ...], Posterior] = {}
+        for name in names:
+            key = None if name is None else spelling(name)
             own = tuple(
                 f.at(None)
                 for f in self.knowledge.faults
                 if f.origin is None or spelling(f.origin) == key
             )
-            at = groups.get(number, np.empty(0, dtype=int))
-            knowledge = replace(self.knowledge, faults=own)
-            return begin(
-                model.schema_,
-                model.posterior_,
-                take(reading, at),
-                self.seed,
-                knowledge,
-                round(scale * len(at)),
-            )
+            if own not in made:
+                made[own] = replace(self.knowledge, faults=own).given(
+                    self.model.schema_, self.model.posterior_, self.seed
+                )
+            yield made[own]
 
-        surveys = [start(number) for number in range(len(names) + 1)]
-        sending = [number for number in groups if number < len(names)]
-        found = detect_by(
-            [surveys[n].posterior for n in sending],
-            [surveys[n].sample() for n in sending],
-            self.knowledge.distrusted,
-        )
-        for number, detection in zip(sending, found, strict=True):
-            surveys[number] = surveys[number].after(detection, names[number])
-
-        alike = defaultdict(list)
-        for each in surveys:
-            alike[each.posterior.corruption].append(each)
-        regimes = {corruption: self._learn(own) for corruption, own in alike.items()}
-        *origins, others = (regimes[each.posterior.corruption] for each in surveys)
-        labels = [*names, None]
-        parts = [
-            Part(labels[n], surveys[n].placed(labels[n]), [*origins, others][n].method, at)
-            for n, at in groups.items()
-        ]
-        report = partial(report_on, model, parts, True)
-        return AdaptedModel(model, others, report, by, dict(zip(names, origins, strict=True)))
-
-    def _learn(self, surveys: Sequence[Survey]) -> Regime:
-        """The regime for rows that are all sent in one way."""
-        posterior, count = surveys[0].posterior, sum(each.count for each in surveys)
+    def _learn(self, posterior: Posterior, sample: Reading, count: int) -> Regime:
+        """From a shuffled sample of `count` rows that are all sent in one way."""
         if not count:
             return Regime(posterior, Restore(), None)
-        sample = join([each.sample() for each in surveys])
-        sample = (
-            take(sample, np.random.default_rng(self.seed).permutation(len(sample.rows)))
-            if len(surveys) > 1
-            else sample
-        )
         situation = Situation(
             self.model, posterior, self.method.rows(posterior, sample), count, self.seed
         )

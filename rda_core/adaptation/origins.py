@@ -1,6 +1,7 @@
 """Sorting a table's rows by the site, client or app that sent them."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -22,13 +23,17 @@ def origin_cells(frame: pd.DataFrame, by: str) -> pd.Series:
     return frame.iloc[:, found[by]]
 
 
-def learn_origins(cells: pd.Series) -> list[Level]:
-    """The origins with enough rows to be named in a saved file, each in its usual spelling."""
-    counts = cells.value_counts()
+def learn_origins(cells: pd.Series, declared: Iterable[Level | None]) -> list[Level]:
+    """The `declared` origins, and those with enough rows to be named in a saved file."""
     names: dict[str, Level] = {}
-    for cell in counts.index:
-        names.setdefault(spelling(cell), as_level(cell))
-    totals = counts.groupby([spelling(cell) for cell in counts.index]).sum()
+    totals: Counter[str] = Counter()
+    for cell, count in cells.value_counts().items():
+        names.setdefault(key := spelling(cell), as_level(cell))
+        totals[key] += count
+    for name in declared:
+        if name is not None:
+            names.setdefault(key := spelling(name), name)
+            totals[key] += MIN_GROUP
     kept = [names[key] for key in sorted(names) if key and totals[key] >= MIN_GROUP]
     if not kept or len(kept) > MAX_ORIGINS:
         raise ValueError(

@@ -82,14 +82,14 @@ def refutation(posterior: Posterior, reading: Reading, fault: Fault) -> tuple[fl
     setting = Setting(posterior.without(fault), reading)
     columns, cells = posterior.corruption.positions(fault), trial_of(setting, fault)
     trial, rate = cells.trial, min(fault.rate, 1 - 1e-4)
-    if len(trial.true.alone) < LEAST_ROWS:
+    if len(trial.true.alone) < LEAST_ROWS or not fault.is_refutable:
         return -np.inf, -np.inf
     parts = zip(trial.true, cells.false(fault), strict=True)  # type: ignore[arg-type]
     faulty = Likelihood(*((1 - rate) * true + rate * false for true, false in parts))
     selection = _strays(Setting(posterior, reading), columns)
     reverse = replace(trial, true=faulty, selection=selection, unfollowed=np.zeros(2), is_far=False)
     evidence = reverse.weigh(Proposal(fault, rates=(1, 1)), trial.true)
-    drift = int(setting.moved(columns) > 0.1)
+    drift = setting.drift(columns)
     return float(evidence.lead[drift, -1]), float(
         evidence.given[drift, -1] if evidence.lenient[drift, -1] > -_LIKELY else -np.inf
     )

@@ -45,12 +45,15 @@ class Allowance(NamedTuple):
         The share of true rows in which the profile's ties may fail.
     roughness
         In nats for each row: what a fault may gain from the profile's sampling error.
+    lumpiness
+        The same, from foretelling values that were just as common in training.
     strain
         The same, from its being used far from the training population.
     """
 
     untied: Array
     roughness: float
+    lumpiness: float
     strain: Array
 
 
@@ -114,7 +117,7 @@ class Trial:
         # The rows decide the rate, and the test is taken there.
         at = given.argmax(1)
         # Selection can give a column any shape, but a fault that foretells the shape is simpler.
-        foretold = np.maximum(alone[at] - self.truthful, 0)
+        foretold = np.maximum(alone[at] - self.truthful - self.allowance.lumpiness * rows, 0)
         credit = foretold * ((RATES[at] < 0.5) | (not proposal.mimics_shift) | self.is_far)
 
         def lead(credit: Array, allowed: float) -> Array:

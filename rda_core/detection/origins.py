@@ -5,14 +5,15 @@ the pooled rows, or at any one origin, is offered to the others, where it needs 
 evidence. Each origin still has to show it in its own rows.
 """
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rda_core.detection.evidence import RATES, K
 from rda_core.detection.pooling import Case
-from rda_core.detection.sampling import join, searched, take
+from rda_core.detection.sampling import searched, take
 from rda_core.detection.screen import SURPRISING, surprise
 from rda_core.detection.search import Detection, detect, evident
 from rda_core.detection.setting import Setting
@@ -21,124 +22,150 @@ from rda_core.faults.base import CellFault, Fault, Proposal, significant
 from rda_core.faults.preimages import likelihood
 from rda_core.progress import track
 from rda_core.protocols import Array
-from rda_core.restoration.corruption import undo
+from rda_core.restoration.corruption import is_undone, undo
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.schema import Reading
 from rda_core.threads import single_threaded
 
 # The log prior odds that an origin shares another's fault: in all its rows, or at any one rate.
-_SHARED = np.log(np.where(RATES == 1, K("SHA", 0.05), K("SHA", 0.05) / 50))
-# In nats: an origin is tested for a fault from this rough gain on.
-_WORTH_TESTING = 3.0
-_SCREENED_ROWS = 12_000
+_SHARED = np.log(np.where(RATES == 1, K("SHA", 0.1), K("SHA", 0.1) / 50))
+# The log odds that it then needs, and the rough gain in nats from which it is tested at all.
+_CONVINCING, _WORTH_TESTING = K("BOR", 2.0), 3.0
+_SCREENED_ROWS, _LEAST_SCREENED = 6_000, 30
+# Searching stops after this many origins in a row that show nothing new.
+_PATIENCE = 3
 # With no more origins than this, each is searched whatever the screen says.
-_FEW_ORIGINS = 8
+FEW_ORIGINS = 8
 
 
 @single_threaded()
 def detect_by(
-    starts: Sequence[Posterior], samples: Sequence[Reading], distrusted: Collection[int]
+    starts: Sequence[Posterior],
+    reading: Reading,
+    rows: Sequence[Array],
+    distrusted: Collection[int],
 ) -> list[Detection]:
-    """From each origin's declared faults and its shuffled rows."""
-    profile = starts[0].profile
-    readings = [searched(profile, sample) for sample in samples]
-    each = _Origins([Detection(start) for start in starts], readings)
-    pooled = detect(each.plain, searched(profile, each.repaired(range(len(starts)))[0]), distrusted)
-    every = list(range(len(starts)))
-    for fault in (*pooled.posterior.corruption.faults, *(found.fault for found in pooled.doubts)):
-        each.offer(fault, every)
-    scores = each.surprises(every)
-    if len(starts) <= _FEW_ORIGINS or distrusted:
-        scores += np.inf
+    """From each origin's declared faults, and the positions of its `rows` in a shuffled order."""
+    each, every = (
+        _Origins(reading, rows, [Detection(start) for start in starts]),
+        range(len(starts)),
+    )
+    pooled = detect(each.plain, searched(each.plain.profile, each.repaired(every)[0]), distrusted)
+    offered = [*pooled.posterior.corruption.faults, *(found.fault for found in pooled.doubts)]
+    # Until an origin has been searched, it takes only faults that leave no doubt.
+    each.offer(offered, every, must_be_undone=True)
+    is_few = len(starts) <= FEW_ORIGINS or bool(distrusted)
+    scores, fruitless = np.full(len(starts), np.inf) if is_few else each.surprises(every), 0
     for _ in track(every, "Looking at each origin"):
-        if scores[at := int(scores.argmax())] < SURPRISING:
+        at = int(scores.argmax())
+        if scores[at] < SURPRISING + np.log(len(starts)) or (fruitless >= _PATIENCE and not is_few):
             break
-        before = each.found[at].posterior.corruption.faults
-        each.found[at], scores[at] = (
-            detect(each.found[at].posterior, readings[at], distrusted),
-            -np.inf,
-        )
-        for fault in each.found[at].posterior.corruption.faults[len(before) :]:
-            takers = each.offer(fault, [other for other in every if other != at])
-            if waiting := [other for other in takers if SURPRISING <= scores[other] < np.inf]:
-                scores[waiting] = each.surprises(waiting)
+        before = each.found[at].posterior
+        each.found[at], scores[at] = detect(before, each.sample(at), distrusted), -np.inf
+        found = each.found[at].posterior.corruption.faults[len(before.corruption.faults) :]
+        new = [
+            fault
+            for fault in found
+            if fault in each.found[at].posterior.repairs.undone or not _has_like(offered, fault)
+        ]
+        offered, fruitless = offered + new, 0 if new else fruitless + 1
+        takers = each.offer(new, [other for other in every if other != at], must_be_undone=True)
+        if waiting := [other for other in takers if np.isfinite(scores[other])]:
+            scores[waiting] = each.surprises(waiting)
+    each.offer(offered, every, must_be_undone=False)
     return each.found
 
 
 @dataclass
 class _Origins:
+    reading: Reading
+    rows: Sequence[Array]
     found: list[Detection]
-    readings: list[Reading]
 
-    @property
-    def plain(self) -> Posterior:
-        return self.found[0].posterior.with_faults(())
+    def __post_init__(self) -> None:
+        self.plain = self.found[0].posterior.with_faults(())
 
-    def repaired(self, origins: Collection[int]) -> tuple[Reading, Array]:
-        """Some rows of each of these origins with their sure faults undone, and each row's origin."""
-        most = max(_SCREENED_ROWS // len(origins), 50)
-        parts = [take(self.readings[at], slice(most)) for at in origins]
-        rows = [
-            self.found[at].posterior.repairs.undo(part, is_blind=True)
-            for at, part in zip(origins, parts, strict=True)
-        ]
-        order = np.random.default_rng(0).permutation(sum(map(len, rows)))
-        joined = replace(join(parts), rows=np.vstack(rows))
-        return take(joined, order), np.repeat(np.arange(len(rows)), list(map(len, rows)))[order]
+    def sample(self, origin: int) -> Reading:
+        return searched(self.plain.profile, take(self.reading, self.rows[origin]))
 
-    def surprises(self, origins: Collection[int]) -> Array:
+    def repaired(self, origins: Sequence[int]) -> tuple[Reading, Array]:
+        """Shuffled rows of these origins with their sure faults undone, and each row's origin."""
+        most = max(_SCREENED_ROWS // len(origins), _LEAST_SCREENED)
+        rows = [self.rows[at][:most] for at in origins]
+        group = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+        order = np.random.default_rng(0).permutation(len(group))
+        sent, group = take(self.reading, np.concatenate(rows)[order]), group[order]
+        alike, undone = defaultdict(list), sent.rows.copy()
+        for index, at in enumerate(origins):
+            alike[self.found[at].posterior.corruption].append(index)
+        for corruption, indexes in alike.items():
+            if corruption.faults:
+                repairs, own = (
+                    self.found[origins[indexes[0]]].posterior.repairs,
+                    np.isin(group, indexes),
+                )
+                undone[own] = repairs.undo(take(sent, own), is_blind=True)
+        return replace(sent, rows=undone), group
+
+    def surprises(self, origins: Sequence[int]) -> Array:
         reading, group = self.repaired(origins)
         return np.asarray(surprise(Setting(self.plain, reading), group).max(1))
 
-    def offer(self, fault: Fault, origins: Sequence[int]) -> list[int]:
-        """Give the fault to each origin whose own rows bear it out. Returns those origins."""
-        takers = []
-        origins = [at for at in origins if not _has_kind(self.found[at].posterior, fault)]
-        for at, gain in zip(origins, self._rough_gains(fault, origins), strict=True):
-            posterior = self.found[at].posterior
-            if gain > _WORTH_TESTING and (own := _borne_out(posterior, self.readings[at], fault)):
-                faults = (*posterior.corruption.faults, own)
-                self.found[at] = replace(self.found[at], posterior=posterior.with_faults(faults))
-                takers.append(at)
-        return takers
-
-    def _rough_gains(self, fault: Fault, origins: Sequence[int]) -> Array:
-        """Each origin's gain in likelihood, from one pass over them all."""
-        if not origins:
-            return np.empty(0)
+    def offer(
+        self, faults: Sequence[Fault], origins: Sequence[int], must_be_undone: bool
+    ) -> list[int]:
+        """Give each origin the faults that its own rows bear out, the best first. Returns the takers."""
+        if not faults or not origins:
+            return []
         reading, group = self.repaired(origins)
-        setting = Setting(self.plain, reading)
-        cells = trial_of(setting, fault)
-        if isinstance(cells, ColumnTrial) and isinstance(fault, CellFault):
-            sent = cells.suspect.sent
-            false = likelihood(fault.preimages(sent), cells.given)
-            ratio = np.where(np.isnan(sent.values), 1, false / cells.given.density(sent.values))
-            if fault.reads_labels:
-                ratio[np.isnan(sent.values) > np.isnan(undo(fault, setting.batch)[:, 0])] = 100
-        else:
-            ratio = cells.false(fault).given / cells.trial.true.given  # type: ignore[arg-type]
-        rates = (0.999, 0.3, 0.05, min(fault.rate, 0.999))
-        return np.asarray(
-            np.max([np.bincount(group, np.log1p(rate * (ratio - 1))) for rate in rates], axis=0)
+        setting, takers = Setting(self.plain, reading), []
+        gains = np.transpose(
+            [_rough_gains(setting, fault, group, must_be_undone) for fault in faults]
         )
+        for at, own in zip(origins, gains, strict=True):
+            for index in np.argsort(-own)[: (own > _WORTH_TESTING).sum()]:
+                posterior = self.found[at].posterior
+                if _has_like(posterior.corruption.faults, faults[index]):
+                    continue
+                taken = _borne_out(posterior, self.sample(at), faults[index])
+                if taken and (not must_be_undone or is_undone(taken, setting.batch)):
+                    posterior = posterior.with_faults([*posterior.corruption.faults, taken])
+                    self.found[at] = replace(self.found[at], posterior=posterior)
+                    takers.append(at)
+        return list(dict.fromkeys(takers))
 
 
-def _has_kind(posterior: Posterior, fault: Fault) -> bool:
-    return any(
-        type(own) is type(fault) and own.columns == fault.columns
-        for own in posterior.corruption.faults
-    )
+def _rough_gains(setting: Setting, fault: Fault, group: Array, is_whole: bool) -> Array:
+    """Each origin's gain in likelihood, from one pass over them all."""
+    cells = trial_of(setting, fault)
+    if isinstance(cells, ColumnTrial) and isinstance(fault, CellFault):
+        sent = setting.batch.sent(cells.column)
+        false = likelihood(fault.preimages(sent), cells.given)
+        ratio = np.where(np.isnan(sent.values), 1, false / cells.given.density(sent.values))
+        if fault.reads_labels:
+            ratio[np.isnan(sent.values) > np.isnan(undo(fault, setting.batch)[:, 0])] = 100
+    else:
+        ratio = cells.false(fault).given / cells.trial.true.given  # type: ignore[arg-type]
+    rates = (0.999,) if is_whole else (0.999, 0.3, min(fault.rate, 0.999))
+    if not fault.is_refutable:
+        return np.bincount(group, ratio > 1) * 100
+    gains = [np.bincount(group, np.log1p(rate * (ratio - 1))) for rate in rates]
+    return np.asarray(np.max(gains, axis=0))
+
+
+def _has_like(faults: Iterable[Fault], fault: Fault) -> bool:
+    return any(type(own) is type(fault) and own.columns == fault.columns for own in faults)
 
 
 def _borne_out(posterior: Posterior, reading: Reading, fault: Fault) -> Fault | None:
     """The fault at an origin's own rate, if that origin has it."""
-    setting = Setting(posterior, reading)
-    if any(fault == own for own in evident(setting, posterior.corruption.positions(fault))):
-        return fault
+    setting, columns = Setting(posterior, reading), posterior.corruption.positions(fault)
+    if not fault.is_refutable:
+        return fault if any(type(own) is type(fault) for own in evident(setting, columns)) else None
     cells = trial_of(setting, fault)
-    evidence = cells.weigh(Proposal(fault))
-    drift = int(setting.moved(posterior.corruption.positions(fault)) > 0.1)
-    verdict = Case(cells.trial, [evidence]).verdict(drift, _SHARED)
-    if verdict is None or verdict.odds < K("BOR", 2.0):
+    verdict = Case(cells.trial, [cells.weigh(Proposal(fault))]).verdict(
+        setting.drift(columns), _SHARED
+    )
+    if verdict is None or verdict.odds < _CONVINCING:
         return None
     return cells.fitted(fault, significant(verdict.rate, 3))  # type: ignore[arg-type]

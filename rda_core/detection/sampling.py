@@ -1,10 +1,8 @@
 """Choosing the runtime rows to search, whatever the table's order."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from rda_core.profile.protocol import Profile
 from rda_core.protocols import Array
@@ -21,18 +19,10 @@ def take(reading: Reading, rows: Array | slice) -> Reading:
     return replace(reading, rows=reading.rows[rows], frame=reading.frame.iloc[rows])
 
 
-def join(parts: Sequence[Reading]) -> Reading:
-    """The readings of some rows of one table, as one."""
-    if len(parts) == 1:
-        return parts[0]
-    frame = pd.concat([part.frame for part in parts])
-    return replace(parts[0], rows=np.vstack([part.rows for part in parts]), frame=frame)
-
-
-def shuffled(rows: Array, seed: int) -> Array:
-    """The positions of up to `SAMPLE_ROWS` rows, in an order that their contents decide."""
+def shuffled(rows: Array, seed: int, most: int | None = SAMPLE_ROWS) -> Array:
+    """The positions of up to `most` rows, in an order that their contents decide."""
     order = np.argsort(_keys(rows, seed), kind="stable")
-    return np.asarray(order[np.random.default_rng(seed).permutation(len(rows))[:SAMPLE_ROWS]])
+    return np.asarray(order[np.random.default_rng(seed).permutation(len(rows))[:most]])
 
 
 def searched(profile: Profile, sample: Reading) -> Reading:

@@ -1,6 +1,7 @@
 """A quick look at groups of rows, to tell which are worth a search."""
 
 import numpy as np
+from scipy.special import rel_entr
 
 from rda_core.detection.setting import Setting
 from rda_core.faults.sent import Sent
@@ -27,7 +28,7 @@ def surprise(setting: Setting, groups: Array) -> Array:
         ratio = sent.marginal.alone.density(sent.values) / given.density(sent.values)
         untied = (np.log1p(_UNTIED * (ratio - 1)) - _ROUGHNESS) * present
         signs = [np.bincount(groups, each) for each in (*untied, sent.is_unread)]
-        signs += [_moved(sent, groups), _piled_up(sent, groups)]
+        signs += [_piled_up(sent, groups), *([_moved(sent, groups)] if sent.is_number else [])]
         if len(setting.reading.places) < setting.reading.frame.shape[1]:
             # An absent column may be among the spare ones.
             signs.append(np.bincount(groups) * (np.bincount(groups, present) == 0))
@@ -36,12 +37,14 @@ def surprise(setting: Setting, groups: Array) -> Array:
 
 
 def _moved(sent: Sent, groups: Array) -> Array:
-    scores = sent.marginal.score(sent.values)
+    """The gain from a number whose mean has moved far, or that has left its range."""
     counts = np.bincount(groups, ~np.isnan(sent.values))
-    means = [np.bincount(groups, each) / np.maximum(counts, 1) for each in np.nan_to_num(scores).T]
+    means = np.bincount(groups, np.nan_to_num(sent.marginal.score(sent.values)[:, 0])) / np.maximum(
+        counts, 1
+    )
     low, high = sent.marginal.bounds
     outside = np.bincount(groups, (sent.values < low) | (sent.values > high)) - 0.03 * counts
-    return np.maximum(counts * (np.square(means).max(0) - _USUAL_MOVE**2) / 2, 2 * outside)
+    return np.asarray(np.maximum(counts * (means**2 - _USUAL_MOVE**2) / 2, 2 * outside))
 
 
 def _piled_up(sent: Sent, groups: Array) -> Array:
@@ -50,13 +53,9 @@ def _piled_up(sent: Sent, groups: Array) -> Array:
     values, codes = np.unique(sent.values[present], return_inverse=True)
     keys, counts = np.unique(groups[present] * len(values) + codes, return_counts=True)
     group, code = np.divmod(keys, max(len(values), 1))
-    chances = sent.marginal.alone.density(values) * sent.marginal.resolution
+    chances = (sent.marginal.alone.density(values) * sent.marginal.resolution)[code]
     sizes = np.bincount(groups[present], minlength=len(gains))[group]
-    expected = sizes * np.clip(2 * chances[code], 0.01, (1 + chances[code]) / 2)
-    np.maximum.at(
-        gains,
-        group,
-        counts * np.log(counts / expected)
-        - np.minimum(counts - expected, counts * (1 - counts / sizes)),
-    )
+    usual = sizes * np.minimum(1.5 * chances + 0.03, (1 + chances) / 2)
+    gain = rel_entr(counts, usual) + rel_entr(sizes - counts, sizes - usual + 1e-9)
+    np.maximum.at(gains, group, gain * (counts > usual))
     return gains

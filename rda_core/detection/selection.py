@@ -1,7 +1,7 @@
 """How much likelier a column's values are if the population was selected on them."""
 
-import os
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import gammaln
@@ -10,14 +10,41 @@ from rda_core.profile.distributions import Histogram
 from rda_core.profile.marginals import Marginal, NumberMarginal
 from rda_core.protocols import Array
 
-_MOST_UNFOLLOWED = float(os.environ.get("MU", 5))
-_BANDS, _FEW_VALUES, _SCALING_STEPS = 10, 15, 12
+_BANDS, _FEW_VALUES, _SCALING_STEPS = 10, 15, 8
 # How many rows' worth of belief the training shares keep in another population.
 _CONCENTRATIONS = np.array([[2.0], [20.0], [200.0]])
 # Log weights on a score s are a s + b s².
 _TILTS = np.array(
     [(a, b) for a in np.linspace(-4, 4, 41) for b in (-2, -0.9, -0.4, -0.15, 0, 0.15, 0.3)]
 )
+# The most by which a shift that the other columns do not follow changes any value's odds.
+_MOST_UNFOLLOWED = 5
+
+
+class _Shape:
+    """What selection needs of a marginal, worked out once.
+
+    `groups` has each bin's: a band of quantiles, or its own if it is a point mass or out of range.
+    """
+
+    def __init__(self, marginal: Marginal) -> None:
+        self.mass, centres, (low, high) = (
+            marginal.alone.chances[0],
+            marginal.centres,
+            marginal.bounds,
+        )
+        is_apart = ~np.isnan(marginal.alone.points) | (centres < low) | (centres > high)
+        smooth = np.cumsum(self.mass * ~is_apart)
+        bands = np.floor(_BANDS * 0.999 * smooth / (smooth[-1] or 1))
+        own = _BANDS + np.arange(len(centres))
+        self.groups = np.unique(np.where(is_apart, own, bands), return_inverse=True)[1]
+        self.group_mass = np.bincount(self.groups, self.mass)
+        scores = marginal.score(centres)[:, 0]
+        self.powers = np.array([scores, np.minimum(scores**2, 16)])
+        self.normalisers = np.log(np.exp(np.minimum(_TILTS @ self.powers, 80)) @ self.mass)
+
+
+_SHAPES: WeakKeyDictionary[Histogram, _Shape] = WeakKeyDictionary()
 
 
 def selection_gain(marginal: Marginal, values: Array, weight: float) -> float:
@@ -38,49 +65,36 @@ def unfollowed_gain(marginal: Marginal, values: Array, given: Histogram) -> floa
     That is the gain from giving each group of values its own weight, in the cells' distributions
     given their rows, less the same gain for the column alone.
     """
-    present = np.flatnonzero(~np.isnan(values))
-    groups = _groups(marginal)
-    counts = np.bincount(groups[marginal.alone.bins(values[present])], minlength=groups.max() + 1)
-    seen = np.flatnonzero(counts)
-    members = (groups[:, None] == seen).astype(np.float32)
-    chances, counts = (given[present].chances @ members).astype(float), counts[seen]
-    weights = alone = counts / (len(present) * (marginal.alone.chances[0] @ members))
+    present, shape = np.flatnonzero(~np.isnan(values)), _shape(marginal)
+    seen, counts = np.unique(shape.groups[marginal.alone.bins(values[present])], return_counts=True)
+    chances = given[present].chances @ (shape.groups[:, None] == seen).astype(np.float32)
+    weights = alone = counts / (len(present) * shape.group_mass[seen])
     for _ in range(_SCALING_STEPS):
-        weights = counts / ((1 / (chances @ weights)) @ chances)
-        ratio = weights / alone / np.exp(counts @ np.log(weights / alone) / counts.sum())
+        ratio = counts / ((1 / (chances @ weights)) @ chances) / alone
+        ratio /= np.exp(counts @ np.log(ratio) / len(present))
         weights = alone * np.clip(ratio, 1 / _MOST_UNFOLLOWED, _MOST_UNFOLLOWED)
-    gain = counts @ np.log(weights / alone) - np.log(chances @ weights).sum()
-    return max(float(gain), 0)
+    return max(float(counts @ np.log(weights / alone) - np.log(chances @ weights).sum()), 0)
+
+
+def _shape(marginal: Marginal) -> _Shape:
+    if marginal.alone not in _SHAPES:
+        _SHAPES[marginal.alone] = _Shape(marginal)
+    return _SHAPES[marginal.alone]
 
 
 def _ways(marginal: Marginal, values: Array, weight: float) -> Iterator[Array]:
-    mass = marginal.alone.chances[0]
-    counts = weight * np.bincount(marginal.alone.bins(values), minlength=len(mass))
-    groups = _groups(marginal)
-    grouped, group_mass = np.bincount(groups, counts), np.bincount(groups, mass)
-    yield _dirichlet(grouped, group_mass, _CONCENTRATIONS, counts.sum())
-    yield _share_changed(grouped, group_mass, counts.sum())
+    shape, total = _shape(marginal), weight * len(values)
+    counts = weight * np.bincount(marginal.alone.bins(values), minlength=len(shape.mass))
+    grouped = np.bincount(shape.groups, counts)
+    yield _dirichlet(grouped, shape.group_mass, _CONCENTRATIONS, total)
+    yield _share_changed(grouped, shape.group_mass, total)
     if isinstance(marginal, NumberMarginal):
-        yield _share_changed(np.cumsum(counts)[:-1], np.cumsum(mass)[:-1], counts.sum())
-        distinct, repeats = np.unique(np.round(values / marginal.resolution), return_counts=True)
-        if len(distinct) <= _FEW_VALUES:
-            chances = marginal.alone.density(distinct * marginal.resolution) * marginal.resolution
-            yield _dirichlet(weight * repeats, chances, _CONCENTRATIONS / 4, counts.sum())
-        scores = marginal.score(marginal.centres)[:, 0]
-        logs = _TILTS @ [scores, np.minimum(scores**2, 16)]
-        yield logs @ counts - counts.sum() * np.log(np.exp(np.minimum(logs, 80)) @ mass)
-
-
-def _groups(marginal: Marginal) -> Array:
-    """Each bin's group: a band of quantiles, or its own if it is a point mass or out of range."""
-    mass, (low, high) = marginal.alone.chances[0], marginal.bounds
-    centres = marginal.centres
-    is_apart = marginal.is_point_mass(centres) | (centres < low) | (centres > high)
-    smooth = np.cumsum(mass * ~is_apart)
-    bands = np.floor(_BANDS * 0.999 * smooth / (smooth[-1] or 1))
-    return np.unique(np.where(is_apart, _BANDS + np.arange(len(mass)), bands), return_inverse=True)[
-        1
-    ]
+        yield _share_changed(np.cumsum(counts)[:-1], np.cumsum(shape.mass)[:-1], total)
+        yield _TILTS @ (shape.powers @ counts) - total * shape.normalisers
+        _, first, repeats = np.unique(np.round(values / marginal.resolution), True, False, True)
+        if len(first) <= _FEW_VALUES:
+            chances = marginal.alone.density(values[first]) * marginal.resolution
+            yield _dirichlet(weight * repeats, chances, _CONCENTRATIONS / 4, total)
 
 
 def _dirichlet(counts: Array, mass: Array, concentration: Array, total: float) -> Array:
@@ -92,10 +106,11 @@ def _dirichlet(counts: Array, mass: Array, concentration: Array, total: float) -
 
 def _share_changed(counts: Array, mass: Array, total: float) -> Array:
     """For each part of the column: that part's share is anything from 0 to 1."""
-    mass, rest = np.clip(mass, 1e-300, 1 - 1e-12), np.maximum(total - counts, 0)
+    mass, rest = np.minimum(mass, 1 - 1e-12), np.maximum(total - counts, 0)
     free = gammaln(counts + 1) + gammaln(rest + 1) - gammaln(total + 2)
     return np.asarray(free - counts * np.log(mass) - rest * np.log1p(-mass))
 
 
 def _log_mean(logs: Array) -> float:
-    return float(logs.max() + np.log(np.exp(logs - logs.max()).mean()))
+    top = logs.max()
+    return float(top + np.log(np.exp(logs - top).sum() / len(logs)))

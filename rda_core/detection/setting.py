@@ -23,6 +23,8 @@ _UNSEEN_FAILURES = 8
 _ROUGHNESS = 0.01
 # The same, for each nat that the other columns have moved, and for rows past the training range.
 _STRAIN_OF_MOVING, _STRAIN_OF_EXTRAPOLATING = K("MOV", 0.1), K("EXS", 0.4)
+# In nats: a column with this much selection shows that the population has moved.
+_MOVED = 8
 _FURTHEST_MOVE = K("MOVC", 2.0)
 
 
@@ -89,6 +91,10 @@ class Setting:
             min(others.max(initial=0) / (self.weight * len(self.batch.rows)), _FURTHEST_MOVE)
         )
 
+    def drift(self, columns: Sequence[int]) -> int:
+        """1 if the other columns show a population that has moved, and otherwise 0."""
+        return int(self.moved(columns) * self.weight * len(self.batch.rows) > _MOVED)
+
     def allowance(self, columns: Sequence[int], is_far: bool) -> Allowance:
         count, sent = self.posterior.profile.count, [self.batch.sent(at) for at in columns]
         parameters = sum(max(len(each.marginal.mass) - 2, 0) for each in sent)
@@ -97,7 +103,12 @@ class Setting:
         untied = _UNTIED + _UNSEEN_FAILURES / count + [0, self._extrapolated]
         strain = _STRAIN_OF_MOVING * self.moved(columns)
         strain += _STRAIN_OF_EXTRAPOLATING * self._extrapolated * (not is_far)
-        return Allowance(np.minimum(untied, 1), parameters / count + rough, np.array([0, strain]))
+        return Allowance(
+            np.minimum(untied, 1),
+            parameters / count + rough,
+            sum(each.marginal.lumpiness for each in sent),
+            np.array([0, strain]),
+        )
 
     @cached_property
     def _extrapolated(self) -> float:

@@ -95,18 +95,11 @@ class Survey:
         doubts = tuple(replace(doubt, fault=doubt.fault.at(origin)) for doubt in self.doubts)
         return replace(self, posterior=posterior, doubts=doubts)
 
-    def after(self, detection: Detection, origin: Any = None) -> "Survey":
+    def after(self, detection: Detection) -> "Survey":
         """This survey, with what a search of its rows found."""
         doubts = tuple(Doubt(found.fault, found.chance) for found in detection.doubts)
         notes = (_FEW_ROWS,) * (len(self.order) < LEAST_ROWS)
-        found = replace(self, posterior=detection.posterior, doubts=doubts, notes=notes)
-        refuse_contradicted(found, origin)
-        try:
-            check_units(self.schema, found.posterior, found.all_rows)
-        except StaleError as error:
-            advice = "these rows cannot say which, so declare it as known=[rda.faults.Unit(...)]"
-            raise ValueError(f"{error.reason}; {advice}") from None
-        return found
+        return replace(self, posterior=detection.posterior, doubts=doubts, notes=notes)
 
     def warn_of_unseen(self) -> None:
         for name, unread in self.unseen.items():
@@ -140,19 +133,12 @@ class Knowledge:
             )
         return cls(tuple(faults), trusted, distrusted)
 
-
-def begin(
-    schema: Schema, source: Posterior, reading: Reading, seed: int, knowledge: Knowledge, count: int
-) -> Survey:
-    """The survey under the declared faults alone."""
-    faults = knowledge.faults
-    corruption = replace(
-        source.corruption, columns=schema.columns, faults=faults, declared=len(faults)
-    )
-    posterior = Posterior(source.profile, corruption, seed).trusting(knowledge.trusted)
-    return Survey(
-        schema, posterior, reading, shuffled(reading.rows, seed), count, notes=(_NO_SOURCE,)
-    )
+    def given(self, schema: Schema, source: Posterior, seed: int) -> Posterior:
+        """A model's posterior, under what the user has said."""
+        corruption = replace(
+            source.corruption, columns=schema.columns, faults=self.faults, declared=len(self.faults)
+        )
+        return Posterior(source.profile, corruption, seed).trusting(self.trusted)
 
 
 def refuse_contradicted(found: Survey, origin: Any = None) -> None:
@@ -189,10 +175,20 @@ def survey(
     reading = schema.read(runtime_X)
     if not len(reading.rows):
         raise ValueError("runtime_X has no rows, so there is nothing to adapt to")
-    found = begin(schema, source, reading, seed, knowledge, count or len(reading.rows))
+    posterior, order = knowledge.given(schema, source, seed), shuffled(reading.rows, seed)
+    found = Survey(
+        schema, posterior, reading, order, count or len(reading.rows), notes=(_NO_SOURCE,)
+    )
     if can_judge:
-        sample = searched(source.profile, found.sample())
-        found = found.after(detect(found.posterior, sample, knowledge.distrusted))
+        found = found.after(
+            detect(posterior, searched(source.profile, found.sample()), knowledge.distrusted)
+        )
+        refuse_contradicted(found)
+        try:
+            check_units(schema, found.posterior, found.all_rows)
+        except StaleError as error:
+            advice = "these rows cannot say which, so declare it as known=[rda.faults.Unit(...)]"
+            raise ValueError(f"{error.reason}; {advice}") from None
     found.warn_of_unseen()
     return found
 

@@ -232,7 +232,7 @@ def _weigh_reading(
     ties[present] = trial.true.given / trial.true.alone
     strays = sum(selection_gain(each.marginal, each.values, trial.weight) for each in read)
     cost = max(strays - max(trial.selection, 0), min(strays, -_MOST_RELIEF))
-    alone, allowance = false.alone[is_read], Allowance(trial.allowance.untied, 0, np.zeros(2))
+    alone, allowance = false.alone[is_read], Allowance(trial.allowance.untied, 0, 0, np.zeros(2))
     even = Trial(
         Likelihood(alone * ties[is_read], alone),
         trial.weight,

@@ -58,6 +58,9 @@ class Fault(_Record, ABC):
         With `adapt(by=...)`, the one site, client or app whose rows it befalls. None is all.
     """
 
+    # Whether rows without it speak against it. A rule such as "999 is a gap" holds regardless.
+    is_refutable: ClassVar[bool] = True
+
     rate: float = field(default=1.0, kw_only=True)
     origin: bool | int | float | str | None = field(default=None, kw_only=True)
 

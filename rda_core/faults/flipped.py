@@ -35,6 +35,8 @@ class Flipped(CellFault):
     def preimages(self, sent: Sent) -> list[Preimage]:
         if not len(sent.codes):
             raise ValueError(f"column {sent.name!r} is a number, which has no levels to flip")
+        if len(sent.marginal.points) == 2:
+            return [Preimage.exactly(1 - np.round(sent.values))]
         half = sent.marginal.resolution / 2
         weight = np.isin(sent.values, sent.codes) / (2 * half * max(len(sent.codes) - 1, 1))
         return [Preimage(weight, high=sent.values - half), Preimage(weight, low=sent.values + half)]

@@ -31,6 +31,8 @@ class Impossible(CellFault):
         No true value lies past these.
     """
 
+    is_refutable = False
+
     values: tuple[float, ...] = ()
     low: float | None = None
     high: float | None = None

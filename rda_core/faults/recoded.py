@@ -64,7 +64,7 @@ class Recoded(CellFault):
             true[sent.values == code] = meanings[-1]
             if np.isnan(code):
                 new[spelling(label)] = meanings[-1]
-        if new and sent.labels is not None and sent.is_unread.any():
+        if new and sent.is_unread.any() and sent.labels is not None:
             positions, labels = pd.factorize(sent.labels[sent.is_unread])
             codes = np.array([new.get(spelling(label), np.nan) for label in labels])[positions]
             true[sent.is_unread] = np.where(np.isnan(codes), true[sent.is_unread], codes)
@@ -137,7 +137,7 @@ class _Labels:
         known, positions[is_read] = np.unique(sent.values[is_read], return_inverse=True)
         labels = [sent.label(code) for code in known[: _MOST_LABELS + 1]]
         own = [int(np.flatnonzero(np.r_[sent.codes == code, True])[0]) for code in known]
-        if sent.labels is not None and sent.column.is_discrete and sent.is_unread.any():
+        if sent.column.is_discrete and sent.is_unread.any() and sent.labels is not None:
             at, typed = pd.factorize(sent.labels[sent.is_unread])
             # A rare new label may be one person's own, and a fault gets saved.
             common = np.flatnonzero(np.bincount(at) >= LEAST_GROUP)

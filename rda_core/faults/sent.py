@@ -56,7 +56,7 @@ class Sent:
             raise ValueError(f"column {self.name!r} is a {self.column.kind}, not a number")
         return self.marginal
 
-    @property
+    @cached_property
     def labels(self) -> pd.Series | None:
         """The cells as they were typed, if the table is at hand and has this column."""
         if self.reading is None or self.name not in self.reading.places:
@@ -67,7 +67,7 @@ class Sent:
     def is_unread(self) -> Array:
         """Which cells hold something that is no value of this column, such as a new label."""
         is_unread = np.isnan(self.values) | (self.values == self.column.pool_code)
-        if self.reading is None or self.labels is None or self.name not in self.reading.unseen:
+        if self.reading is None or self.name not in self.reading.unseen or self.labels is None:
             return np.zeros(len(self.values), dtype=bool)
         codes = self.column.encode(self.labels[is_unread], np.inf)[0]
         is_unread[is_unread] = np.isposinf(codes)
@@ -84,6 +84,10 @@ class Sent:
 
     def code(self, label: object) -> float:
         """A label or a number as one of `values`, or NaN if the column cannot hold it."""
+        if label in self.column.levels:
+            return float(self.column.levels.index(label))
+        if self.is_number and isinstance(label, int | float):
+            return float(label)
         return float(self.column.encode(pd.Series([label], dtype=object))[0][0])
 
     def label(self, code: float) -> bool | int | float | str:

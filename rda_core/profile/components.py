@@ -12,7 +12,7 @@ LEAST_GROUP = 5
 # Finer towards the tails.
 _QUANTILES = ndtr(np.linspace(-2.5, 2.5, 13))
 _POINT_MASS_SHARE = 0.05
-_MOST_HEAPS = 24
+_MOST_HEAPS = 60
 # As a share of the usual spread: values nearer than this count as one.
 RESOLUTION = 0.02
 # In standard deviations: the extremes are stored as the nearest of these.

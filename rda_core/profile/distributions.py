@@ -33,7 +33,7 @@ class Message:
         return Message(self.linear * factor, self.quadratic * factor[:, :, None])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Histogram:
     """`chances` (rows, bins) of lying between `edges`. A single row stands for every row.
 

@@ -7,7 +7,7 @@ column's own histogram by it keeps skew, point masses and level frequencies inta
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Self
 
@@ -33,10 +33,14 @@ _BEYOND = np.array([0.02, 0.05, 0.1, 0.17, 0.27, 0.4, 0.6, 1, 2, WILD, 1e6])
 
 @dataclass(frozen=True, kw_only=True)
 class BaseMarginal(ABC):
-    """Messages count with `strength`, and only weakly for the share `misfit` of rows."""
+    """Messages count with `strength`, and only weakly for the share `misfit` of rows.
+
+    `lumpiness` is what the histogram loses, in nats for each row, on values that often repeat.
+    """
 
     strength: float = 1.0
     misfit: float = 0.01
+    lumpiness: float = 0.0
 
     @property
     @abstractmethod
@@ -230,7 +234,14 @@ class NumberMarginal(BaseMarginal):
         highest, high = extreme(distinct, counts, -center / scale)
         mixture = components(distinct, counts, grid.step)
         tail = cls.tail + 2 / len(values) + max(1 - float(mixture.mass.sum()), 0)
-        return cls(center, scale, *mixture, *grid, -low, high, -lowest, highest, tail)
+        plain = cls(center, scale, *mixture, *grid, -low, high, -lowest, highest, tail)
+        chances = plain.alone.density(plain.unstandard(distinct)) * plain.resolution
+        # Each value is foretold from the others: as often as they hold it, or by the histogram.
+        leans = np.array([[0.1], [0.4], [0.8]])
+        ratios = 1 - leans + leans * (counts - 1) / max(len(values) - 1, 1) / chances
+        return replace(
+            plain, lumpiness=round(max(float((np.log(ratios) @ counts).max()) / len(values), 0), 3)
+        )
 
     @cached_property
     def alone(self) -> Histogram:
@@ -356,7 +367,9 @@ class NumberMarginal(BaseMarginal):
             edges = self.anchor + (np.floor((edges - self.anchor) / self.step) + 0.5) * self.step
         points, half = self.mean[self.is_point], self.resolution / self.scale / 2
         edges = edges[(np.abs(edges[:, None] - points) > 1.5 * half).all(1)]
-        edges = np.sort(np.r_[edges, points - half, points + half])
+        between = np.r_[-np.inf, (points[:-1] + points[1:]) / 2, np.inf]
+        own = np.maximum(points - half, between[:-1]), np.minimum(points + half, between[1:])
+        edges = np.sort(np.concatenate([edges, *own]))
         return np.asarray(edges[np.r_[True, np.diff(edges) > 1e-3 * half]])
 
 

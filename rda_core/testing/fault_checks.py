@@ -78,7 +78,11 @@ def round_trip(subject: FaultSubject) -> None:
 
 def likelihood_fits_corruption(subject: FaultSubject) -> None:
     """`preimages` is the density of what `corrupt` makes: no other explains those cells better."""
-    if isinstance(subject.fault, CellFault) and not subject.fault.reads_labels:
+    if (
+        isinstance(subject.fault, CellFault)
+        and subject.fault.is_refutable
+        and not subject.fault.reads_labels
+    ):
         whole = replace(subject.fault, rate=1.0)  # type: ignore[type-var]
         false, true = (
             _densities(subject, whole, rows)
