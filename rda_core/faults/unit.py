@@ -11,26 +11,21 @@ from rda_core.faults.base import CellFault, Proposal, significant
 from rda_core.faults.preimages import Preimage, linear_preimages
 from rda_core.faults.sent import Sent
 from rda_core.faults.suspect import Suspect
+from rda_core.protocols import Array
 
-# Each conversion's factor and offset, and the units that it leads from and to.
-_EVERYDAY = {
-    **{(10.0**power, 0.0): ("", "") for power in (1, 2, 3, 6)},
-    (12.0, 0.0): ("years", "months"),
+# Each conversion's factor and offset, and the units that it leads from and to, where they are sure.
+_EVERYDAY: dict[tuple[float, float], tuple[str, ...]] = {
+    **{(factor, 0.0): () for factor in (10, 100, 1e3, 1e6, 12)},
     (2.2046, 0.0): ("kilograms", "pounds"),
     (2.54, 0.0): ("inches", "centimetres"),
     (1.8, 32.0): ("Celsius", "Fahrenheit"),
 }
-_RARER = {
-    **{(10.0**power, 0.0): ("", "") for power in (4, 5, 9)},
-    (-1.0, 0.0): ("", ""),
-    (7.0, 0.0): ("weeks", "days"),
-    (24.0, 0.0): ("days", "hours"),
-    (30.44, 0.0): ("months", "days"),
-    (52.18, 0.0): ("years", "weeks"),
-    (60.0, 0.0): ("minutes", "seconds"),
-    (365.25, 0.0): ("years", "days"),
-    (1024.0, 0.0): ("", ""),
-    (3600.0, 0.0): ("hours", "seconds"),
+_RARER: dict[tuple[float, float], tuple[str, ...]] = {
+    **{(factor, 0.0): () for factor in (1e4, 1e5, 1e9, -1, 1024)},
+    # Spans of time.
+    **{(factor, 0.0): () for factor in (7, 24, 30.44, 52.18, 60, 365.25, 3600)},
+    # Bilirubin, glucose, cholesterol and creatinine, by mass and by amount.
+    **{(factor, 0.0): () for factor in (17.1, 18.016, 38.67, 88.42)},
     (1.6093, 0.0): ("miles", "kilometres"),
     (3.2808, 0.0): ("metres", "feet"),
     (39.37, 0.0): ("metres", "inches"),
@@ -40,10 +35,6 @@ _RARER = {
     (3.7854, 0.0): ("gallons", "litres"),
     (4.184, 0.0): ("kilocalories", "kilojoules"),
     (7.5006, 0.0): ("kPa", "mmHg"),
-    (17.1, 0.0): ("mg/dL", "µmol/L"),
-    (18.016, 0.0): ("mmol/L", "mg/dL"),
-    (38.67, 0.0): ("mmol/L", "mg/dL"),
-    (88.42, 0.0): ("", ""),
     (1.0, 273.15): ("Celsius", "kelvins"),
 }
 # Factor, offset and cost, each way round.
@@ -57,6 +48,7 @@ _KNOWN = np.array(
 )
 # A fitted factor this near a well-known one, in logarithms, is that one.
 _SNAP = 0.05
+_MOST_TRIED = 3
 # The most by which a truthful shift multiplies a whole column.
 _POPULATIONS_DIFFER = 3
 
@@ -76,7 +68,7 @@ class Unit(CellFault):
     Examples
     --------
     >>> print(Unit("weight", 2.2046))
-    weight is multiplied by 2.205, as from kilograms to pounds
+    weight arrives in pounds rather than kilograms
     """
 
     factor: float
@@ -97,30 +89,41 @@ class Unit(CellFault):
         return linear_preimages(sent, self.factor, self.offset, self.noise)
 
     def describe(self) -> str:
-        words = f"is {_scaled(self.factor)}"
-        words += f" and moved by {self.offset:+,.4g}" if self.offset else ""
         for (factor, offset), units in (_EVERYDAY | _RARER).items():
             for way, order in (((factor, offset), 1), ((1 / factor, -offset / factor), -1)):
-                if units[0] and np.allclose((self.factor, self.offset), way, rtol=1e-3):
-                    return "{}, as from {} to {}".format(words, *units[::order])
-        return f"{words}, as by a change of unit"
+                if units and np.allclose((self.factor, self.offset), way, rtol=1e-3):
+                    return "arrives in {1} rather than {0}".format(*units[::order])
+        moved = f" and moved by {self.offset:+,.4g}" if self.offset else ""
+        return f"arrives in another unit, {_scaled(self.factor)}{moved}"
 
     def remedy(self) -> str:
         return "it is converted back" if self.offset else f"it is {_scaled(1 / self.factor)}"
 
     @classmethod
     def propose(cls, suspect: Suspect) -> Iterator[Proposal]:
-        sample = suspect.sample
-        if not sample.is_number or len(suspect.commonest[0]) < 2:
-            return
-        fits = (
-            suspect.fit(linear_preimages(sample, _KNOWN[:, :1], _KNOWN[:, 1:2], 0)) - _KNOWN[:, 2]
-        )
-        for factor, offset, cost in _KNOWN[
-            np.argsort(-fits)[: 1 + (fits > max(fits.max() / 2, 0)).sum().clip(max=2)]
-        ]:
-            yield Proposal(cls(sample.name, float(factor), float(offset)), cost)
-        marginal = sample.number
+        if suspect.sample.is_number and len(suspect.commonest[0]) > 1:
+            yield from cls._well_known(suspect)
+            yield from cls._any_factor(suspect)
+            yield from cls._any_scale(suspect)
+
+    @classmethod
+    def _well_known(cls, suspect: Suspect) -> Iterator[Proposal]:
+        """The best conversion, and any that come close to it."""
+        sample, marginal = suspect.sample, suspect.sample.number
+        factors, offsets, costs = _KNOWN.T
+        fits = suspect.fit(linear_preimages(sample, factors[:, None], offsets[:, None], 0)) - costs
+        close = min(int((fits > max(fits.max() / 2, 0)).sum()), _MOST_TRIED)
+        for factor, offset, cost in _KNOWN[np.argsort(-fits)[: max(close, 1)]].tolist():
+            yield Proposal(cls(sample.name, factor, offset), cost)
+        standardised = cls(sample.name, 1 / marginal.scale, -marginal.center / marginal.scale)
+        if suspect.fit(standardised.preimages(sample)) > 0:
+            yield Proposal(standardised, 6, (1, 1), abs(marginal.center) < marginal.scale / 2)
+
+    @classmethod
+    def _any_factor(cls, suspect: Suspect) -> Iterator[Proposal]:
+        """Such as a rate of exchange."""
+        sample, marginal = suspect.sample, suspect.sample.number
+        # It may show in the typical value, in the size of all, in the grid or in the commonest.
         ratios = [
             suspect.typical(np.abs(sample.values) / (np.abs(suspect.expected) + 1e-300)),
             np.sqrt(np.mean(sample.values**2) / (marginal.center**2 + marginal.scale**2)),
@@ -133,46 +136,30 @@ class Unit(CellFault):
         )
         is_known = np.abs(np.log(abs(_KNOWN[_KNOWN[:, 1] == 0, 0])) - log).min() < _SNAP
         if not is_known and suspect.matters(np.expm1(log) * np.abs(sample.values).mean()):
-            yield Proposal(
-                cls(sample.name, significant(np.exp(log))),
-                8,
-                mimics_shift=abs(log) < np.log(_POPULATIONS_DIFFER),
-            )
-        yield from cls._propose_rescaled(suspect)
+            fault = cls(sample.name, significant(np.exp(log)))
+            yield Proposal(fault, 8, mimics_shift=abs(log) < np.log(_POPULATIONS_DIFFER))
 
     @classmethod
-    def _propose_rescaled(cls, suspect: Suspect) -> Iterator[Proposal]:
-        """With an offset too. A free one fits any population, so it takes values out of range."""
+    def _any_scale(cls, suspect: Suspect) -> Iterator[Proposal]:
+        """With an offset too. That fits any population, so it takes values out of range."""
         sample, marginal = suspect.sample, suspect.sample.number
-        standardised = cls(sample.name, 1 / marginal.scale, -marginal.center / marginal.scale)
-        if suspect.fit(standardised.preimages(sample)) > 0:
-            yield Proposal(
-                standardised, 6, (1, 1), mimics_shift=abs(marginal.center) < marginal.scale / 2
-            )
         far = sample.values[marginal.beyond(sample.values) > 0]
         if len(far) < 0.1 * len(sample.values) or len(np.unique(far)) < 3:
             return
-        middle = float(np.median(far))
-        (true_middle,) = marginal.alone.quantiles(np.array([0.5]))
-        spreads = (
+        middle, (true_middle,) = float(np.median(far)), marginal.alone.quantiles(np.array([0.5]))
+        ratios = (
             np.ptp(np.quantile(far, [0.25, 0.75])) / marginal.spread,
             far.std() / marginal.scale,
         )
-        starts = [(np.log(spread), true_middle) for spread in spreads if spread]
-        log, source = suspect.climb(
-            lambda sent, log, source: linear_preimages(
-                sent, np.exp(log), middle - source * np.exp(log), 0
-            ),
-            np.array(starts),
-            np.array([0.15, 0.3 * marginal.scale]),
-            5,
-        )
+
+        def preimages(sent: Sent, log: Array, true: Array) -> list[Preimage]:
+            return linear_preimages(sent, np.exp(log), middle - true * np.exp(log), 0)
+
+        starts = np.array([(np.log(ratio), true_middle) for ratio in ratios if ratio])
+        log, true = suspect.climb(preimages, starts, np.array([0.15, 0.3 * marginal.scale]), 5)
         factor = significant(np.exp(log))
-        yield Proposal(
-            cls(sample.name, factor, significant(middle - source * factor, 6)),
-            14,
-            mimics_shift=True,
-        )
+        fault = cls(sample.name, factor, significant(middle - true * factor, 6))
+        yield Proposal(fault, 14, mimics_shift=True)
 
 
 def _scaled(factor: float) -> str:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from inspect import isfunction
 from typing import Any
 
 import numpy as np
@@ -272,12 +273,9 @@ class FittedModel(ABC):
     @property
     def title(self) -> str:
         """The kind of model, in words."""
-        kind = (
-            getattr(self.unadapted, "estimator_", self.unadapted)
-            if not self.capabilities.exportable
-            else self.unadapted
-        )
-        return str(getattr(kind, "__name__", type(kind).__name__))
+        model = self.unadapted
+        kind = model if self.capabilities.exportable else vars(model)["estimator_"]
+        return "a function" if isfunction(kind) else f"the {type(kind).__name__} model"
 
     @property
     def comparison(self) -> str:

@@ -52,9 +52,10 @@ def opening(report: Findings) -> tuple[str, ...]:
     if adaptation is None or not adaptation.effect_means:
         return ()
     outcome = repr(adaptation.outcome) if adaptation.outcome else "the outcome"
+    arm = "arm " * adaptation.comparison[:1].isdigit()
     means = ", ".join(_figure(mean) for mean in adaptation.effect_means[:6])
     return (
-        f"The effect on {outcome} of {adaptation.comparison}, by {adaptation.model}.",
+        f"The effect of {arm}{adaptation.comparison} on {outcome}, from {adaptation.model}.",
         f"Over {report.runtime_rows:,} rows the mean effect is {means}, and the rows' own effects "
         f"lie about {_figure(adaptation.effect_sd)} around it.",
     )

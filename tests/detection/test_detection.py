@@ -13,9 +13,9 @@ KINDS = {
     "swap": ("ward", lambda cells: cells.map(OTHER_WARD), "recoded"),
     "noise": ("weight", lambda cells: cells + 20 * NOISE, "noise"),
     "offset": ("age", lambda cells: cells + 25, "moved by about +2"),
-    "pounds": ("weight", lambda cells: cells * 2.2, "kilograms to pounds"),
+    "pounds": ("weight", lambda cells: cells * 2.2, "in pounds"),
     "fahrenheit": ("weight", lambda cells: cells * 1.8 + 300, "multiplied by 1."),
-    "grams": ("weight", lambda cells: cells * 1000, "change of unit"),
+    "grams": ("weight", lambda cells: cells * 1000, "another unit, multiplied by 1,000"),
     "code": ("age", lambda cells: cells * 0 - 999, "-999"),
     "zero": ("weight", lambda cells: cells * 0, "(0)"),
 }

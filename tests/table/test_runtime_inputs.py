@@ -120,7 +120,7 @@ def test_a_column_in_another_unit_is_refused_by_name_until_it_is_adapted_to(
 ):
     table = RUNTIME.assign(spend=RUNTIME["spend"] * 1000)
     for stale in (adapted, adapted.model):
-        with pytest.raises(ValueError, match=r"spend.* 1,000.*unit.*adapt again"):
+        with pytest.raises(ValueError, match=r"spend.*(1,000.*unit|unit.*1,000).*adapt again"):
             stale.effect(table)
     np.testing.assert_allclose(adapted_to(model, table).effect(table), effects, 1e-5)
 
