@@ -57,7 +57,7 @@ class CovariateDecoder(nn.Module):
         """The covariates' mean negative log-likelihood, up to a constant."""
         outputs, share = self.layers(latent), batch.weight / len(latent)
         flags = functional.binary_cross_entropy_with_logits(
-            outputs, (batch.features > 0).float(), reduction="none"
+            outputs, (batch.features > 0).to(outputs), reduction="none"
         )
         numbers = _gaussian_surprise(share @ (outputs - batch.features).square())
         return torch.where(self.is_discrete, share @ flags, numbers).sum()

@@ -7,7 +7,7 @@ from torch import Tensor
 from rda_core.models.data import Shape
 from rda_core.models.neural import NeuralBackbone
 from rda_core.protocols import Encoder, Head
-from rda_core.training.adversary import Discriminator
+from rda_core.training.adversary import Discriminator, divergence_from
 from rda_core.training.layers import ArmHeads
 from rda_core.training.network import Batch, Network
 from rda_plugins.variational import GaussianEncoder, draw
@@ -32,16 +32,23 @@ class PriorMatching(Network):
         batch.record("prior discriminator", loss)
         return self.strength * generator_loss
 
+    def shortfall(self, losses: dict[str, float]) -> float:
+        return self.strength * divergence_from(losses["prior discriminator"])
+
 
 class VEGAN(NeuralBackbone):
-    """`strength` weighs the first-stage adversary against the factual loss."""
+    """`strength` weighs the first-stage adversary against the factual loss.
+
+    The default is Algorithm 1's, whose Gaussian log-likelihood is half of the squared error. Early
+    stopping waits for the adversary too.
+    """
 
     latent: int = 20
     width: int = 100
     depth: int = 3
     head_width: int = 200
     head_depth: int = 2
-    strength: float = 0.1
+    strength: float = 2.0
     learning_rate: float = 3e-3
 
     balances_arms = True

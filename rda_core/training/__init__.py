@@ -1,1 +1,1 @@
-"""The estimator that every backbone extends, the one trainer, and its hooks."""
+"""The one trainer, its networks and layers, and its hooks."""

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array, Encoder
 from rda_core.table.schema import Reading
-from rda_core.training.hooks import TrainingHook
+from rda_core.training.hooks import TableReader, TrainingHook
 from rda_core.training.layers import mlp, unit_spread
 from rda_core.training.network import Batch
 from rda_core.training.optimiser import Adam
+from rda_core.training.parts import run_encoder
 
 
 class Discriminator:
@@ -31,7 +31,7 @@ class Discriminator:
         """Take one step. Return its loss (0.69 when it is fooled) and the generator's loss."""
         samples = torch.cat([real, fake]).flatten(1)
         if self._optimiser is None:
-            self._classifier = mlp(samples.shape[1], self.width, 2, 1).to(samples.device)
+            self._classifier = mlp(samples.shape[1], self.width, 2, 1).to(samples)
             # It learns and forgets quickly: a slow one is outrun, and the players then circle.
             self._optimiser = Adam(
                 self._classifier.parameters(),
@@ -39,7 +39,9 @@ class Discriminator:
                 weight_decay=1.0,
                 betas=(0.5, 0.9),
             )
-        is_real = (torch.arange(len(samples), device=samples.device) < len(real)).float()[:, None]
+        is_real = (torch.arange(len(samples), device=samples.device) < len(real)).to(samples)[
+            :, None
+        ]
         # Shrinking all encodings must not fool it, and nor must a few huge fakes, so the real
         # sample alone sets the scale.
         samples = unit_spread(samples, samples[: len(real)])
@@ -57,11 +59,34 @@ class Discriminator:
         return Discriminator, (self.width, self.learning_rate)
 
 
+def divergence_from(discriminator_loss: float) -> float:
+    """What a discriminator gains on guessing, which estimates the Jensen-Shannon divergence."""
+    return max(0.0, math.log(2) - discriminator_loss)
+
+
 class SecondStageAdversary(TrainingHook):
     """Makes the encodings of training and runtime rows hard to tell apart.
 
-    Pass it to `fit(hooks=...)`. `strength` weighs it against the model's own loss. Afterwards
-    `losses_` has the discriminator's mean loss for each epoch, which settles near ln 2 = 0.69.
+    It needs nothing of a model but an `Encoder`. Pass it to `fit(hooks=...)`.
+
+    Parameters
+    ----------
+    runtime_X : table
+        Rows as they arrive at runtime, with no treatment and no outcome.
+    strength : float
+        Its weight against the model's own loss.
+    width : int
+        The units in each of the discriminator's two hidden layers.
+
+    Attributes
+    ----------
+    losses_ : list of float
+        The discriminator's mean loss for each epoch, which settles near ln 2 = 0.69.
+
+    Examples
+    --------
+    >>> hook = rda.SecondStageAdversary(runtime_X)
+    >>> model = rda.backbone("vegan").fit(X, y, treatment=t, hooks=[hook])
     """
 
     pads_gaps = True
@@ -69,7 +94,7 @@ class SecondStageAdversary(TrainingHook):
     def __init__(self, runtime_X: Any, *, strength: float = 0.1, width: int = 100) -> None:
         self.runtime_X, self.strength, self.width = runtime_X, strength, width
 
-    def start(self, model: Backbone, encoder: Encoder, device: torch.device) -> None:
+    def start(self, model: TableReader, encoder: Encoder, device: torch.device) -> None:
         rows = self.runtime_rows(model)
         if not len(rows):
             raise ValueError("runtime_X has no rows, so there is nothing to align with")
@@ -78,13 +103,15 @@ class SecondStageAdversary(TrainingHook):
         self._encoder, self._discriminator = encoder, Discriminator(self.width)
         self.losses_: list[float] = []
 
-    def runtime_rows(self, model: Backbone) -> Array:
+    def runtime_rows(self, model: TableReader) -> Array:
         given = self.runtime_X
         return given.rows if isinstance(given, Reading) else model.encode(given)
 
     def penalty(self, batch: Batch) -> Tensor:
         runtime = self._runtime[torch.randint(len(self._runtime), (len(batch.features),))]
-        encodings = self._encoder(torch.cat([batch.features, runtime]))
+        encodings = run_encoder(
+            self._encoder, torch.cat([batch.features, runtime.to(batch.features)])
+        )
         loss, generator_loss = self._discriminator.contest(*encodings.chunk(2))
         batch.record("discriminator", loss)
         return self.strength * generator_loss
@@ -93,5 +120,4 @@ class SecondStageAdversary(TrainingHook):
         self.losses_.append(losses["discriminator"])
 
     def shortfall(self) -> float:
-        # What the discriminator gains on guessing estimates the Jensen-Shannon divergence.
-        return self.strength * max(0.0, math.log(2) - self.losses_[-1])
+        return self.strength * divergence_from(self.losses_[-1])

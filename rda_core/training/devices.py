@@ -34,6 +34,12 @@ def present_device(name: str) -> torch.device:
     return torch.device(device.type, device.index or 0)
 
 
+def place(module: torch.nn.Module, device: torch.device) -> None:
+    """Bring the whole module to the device. One of its parts may have gone there alone."""
+    if any(tensor.device != device for tensor in (*module.parameters(), *module.buffers())):
+        module.to(device)
+
+
 @contextmanager
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     """Give the enclosed code its own random stream, and leave the caller's as it was."""

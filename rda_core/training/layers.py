@@ -1,5 +1,6 @@
 """Building blocks for encoders and heads."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -8,12 +9,29 @@ from torch.nn import functional
 
 
 def mlp(
-    inputs: int, width: int, depth: int, outputs: int | None = None, dropout: float = 0.0
+    inputs: int,
+    width: int,
+    depth: int,
+    outputs: int | None = None,
+    dropout: float = 0.0,
+    activation: Callable[[], nn.Module] = nn.ELU,
 ) -> nn.Sequential:
-    """`depth` hidden ELU layers, then a linear one if `outputs` is given."""
+    """A multilayer perceptron.
+
+    Parameters
+    ----------
+    inputs, width, depth : int
+        The number of inputs, the units in each hidden layer, and the number of hidden layers.
+    outputs : int, optional
+        The size of a last, linear layer. Without it the last hidden layer is the output.
+    dropout : float
+        The chance that training drops a hidden unit.
+    activation : callable
+        Makes the module that follows each hidden layer, such as `torch.nn.ReLU`.
+    """
     layers: list[nn.Module] = []
     for layer in range(depth):
-        layers += [nn.Linear(width if layer else inputs, width), nn.ELU()]
+        layers += [nn.Linear(width if layer else inputs, width), activation()]
         if dropout:
             layers.append(nn.Dropout(dropout))
     if outputs is not None:

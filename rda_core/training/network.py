@@ -9,8 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rda_core.protocols import Array, Encoder, Head
-from rda_core.training.devices import present_device, torch_threads
+from rda_core.training.devices import place, present_device, torch_threads
+from rda_core.training.parts import as_module, dtype_of
 
+# In standard deviations. A network extrapolates linearly, so one wild cell would set its answer.
+INPUT_BOUND = 5.0
 _EVALUATION_ROWS = 4096
 
 
@@ -29,6 +32,12 @@ class Batch:
         parts = (self.features, self.arm, self.outcome, self.weight)
         features, arm, outcome, weight = (part[rows] for part in parts)
         return Batch(features, arm, outcome, weight, self.is_binary)
+
+    def to(self, dtype: torch.dtype) -> "Batch":
+        features, outcome, weight = (
+            p.to(dtype) for p in (self.features, self.outcome, self.weight)
+        )
+        return replace(self, features=features, outcome=outcome, weight=weight)
 
     def with_equal_arms(self) -> "Batch":
         """The same rows, reweighted so that every arm has the same total weight."""
@@ -63,7 +72,24 @@ class Batch:
 
 
 class Network(nn.Module):
-    """Override `penalty` to add a term to the factual loss, or `loss` to replace it."""
+    """An encoder, a head, and the objective that trains them.
+
+    Override `penalty` to add a term to the factual loss, or `loss` to replace it.
+
+    Parameters
+    ----------
+    encoder : Encoder
+        From features (rows, width) to encodings (rows, latent). It is kept as `self.encoder`.
+    head : Head
+        From encodings to a prediction for each arm (rows, arms). It is kept as `self.head`.
+
+    Examples
+    --------
+    >>> class Sparse(Network):
+    ...     def penalty(self, batch, encodings):
+    ...         return 0.01 * encodings.abs().mean()
+    >>> network = Sparse(mlp(25, 64, 2), ArmHeads(64, 2, 32, 1))
+    """
 
     def __init__(self, encoder: Encoder, head: Head) -> None:
         super().__init__()
@@ -73,15 +99,21 @@ class Network(nn.Module):
         return self.head(self.encoder(features))
 
     def loss(self, batch: Batch) -> Tensor:
+        """What each step descends: the factual loss of the rows in `batch`, plus `penalty`."""
         encodings = self.encoder(batch.features)
         return batch.mean(batch.errors(self.head(encodings))) + self.penalty(batch, encodings)
 
     def penalty(self, batch: Batch, encodings: Tensor) -> Tensor | float:
+        """A further term of the loss, from the step's rows and their encodings."""
         return 0.0
 
     def validation_loss(self, batch: Batch) -> Tensor:
         """What early stopping watches."""
         return batch.mean(batch.errors(self(batch.features)))
+
+    def shortfall(self, losses: dict[str, float]) -> float:
+        """What early stopping adds to the validation loss, given an epoch's recorded losses."""
+        return 0.0
 
 
 class Regression(Network):
@@ -95,15 +127,27 @@ class Regression(Network):
 
 def evaluate(module: Any, features: Array, device: str) -> Array:
     """Run a module in evaluation mode, a bounded number of rows at a time."""
-    target = present_device(device)
+    module, target = as_module(module), present_device(device)
     if module.training:
         module.eval()
-    if next(module.parameters(), torch.empty(0, device=target)).device != target:
-        module.to(target)
-    inputs = torch.from_numpy(np.ascontiguousarray(features, dtype=np.float32))
+    place(module, target)
+    inputs = torch.from_numpy(np.ascontiguousarray(features, dtype=np.float32)).to(dtype_of(module))
     with torch.no_grad(), torch_threads(is_small=len(inputs) < 20_000):
         parts = [module(chunk.to(target)).cpu() for chunk in inputs.split(_EVALUATION_ROWS)]
     return torch.cat(parts).numpy()
+
+
+def bound_inputs(network: Network) -> None:
+    """From now on the encoder, and each copy of it, clips its features at `INPUT_BOUND`."""
+    if isinstance(network.encoder, torch.jit.ScriptModule):
+        # TorchScript takes no hooks.
+        network.encoder = nn.Sequential(network.encoder)
+    encoder = network.encoder = as_module(network.encoder)
+    encoder.register_forward_pre_hook(_clipped)
+
+
+def _clipped(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return inputs[0].clamp(-INPUT_BOUND, INPUT_BOUND)
 
 
 def export_weights(module: Any) -> dict[str, Array]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
+from torch.optim.adamw import adamw
 
 
 class Adam:
@@ -23,12 +23,12 @@ class Adam:
         self.learning_rate, self.steps = learning_rate, 0
         self._weight_decay, self._betas = weight_decay, betas
         self._moments = torch.zeros_like(self.values), torch.zeros_like(self.values)
-        self._step = torch.zeros((), device=self.values.device)
+        self._step = torch.zeros((), dtype=torch.float32, device=self.values.device)
 
     def step(self, loss: Tensor) -> None:
         """Descend the loss, in these parameters only."""
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        adam(
+        adamw(
             [self.values],
             [torch.cat([gradient.reshape(-1) for gradient in gradients])],
             [self._moments[0]],
@@ -36,7 +36,6 @@ class Adam:
             [],
             [self._step],
             fused=True,
-            decoupled_weight_decay=True,
             amsgrad=False,
             beta1=self._betas[0],
             beta2=self._betas[1],

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -12,8 +12,9 @@ from torch import Tensor
 from rda_core.progress import track
 from rda_core.training.devices import torch_threads
 from rda_core.training.hooks import TrainingHook
-from rda_core.training.network import Batch, Network
+from rda_core.training.network import INPUT_BOUND, Batch, Network
 from rda_core.training.optimiser import Adam
+from rda_core.training.parts import dtype_of
 
 _MOST_VALIDATION_ROWS = 10_000
 
@@ -22,7 +23,8 @@ _MOST_VALIDATION_ROWS = 10_000
 class Schedule:
     """With a `validation_fraction` of 0, training runs for all `epochs`.
 
-    Otherwise it stops once the validation loss has not improved for `patience` steps.
+    Otherwise it stops once the validation loss has not improved for `patience` steps. Where the
+    rows are in standard units (`is_standardised`), far-out values are clipped.
     """
 
     epochs: int
@@ -32,6 +34,7 @@ class Schedule:
     validation_fraction: float = 0.0
     patience: int = 0
     balances_arms: bool = False
+    is_standardised: bool = False
 
 
 def train(
@@ -39,16 +42,24 @@ def train(
     versions: Sequence[Batch],
     schedule: Schedule,
     hooks: Sequence[TrainingHook] = (),
+    cluster: Tensor | None = None,
 ) -> dict[str, list[float]]:
     """Fit the network in place, and return each recorded loss by epoch.
 
     `versions` are the same rows with their gaps filled differently; epochs take them in turn. The
     weights that are kept are a running average, which is steadier than any one step's. Call this
-    inside `seeded`, with the hooks started.
+    inside `seeded`, with the hooks started. Rows of one `cluster` are held out together.
     """
     device = versions[0].features.device
-    fitting, held_out = (rows.to(device) for rows in _split(versions[0].arm.cpu(), schedule))
+    versions = [rows.to(dtype_of(network)) for rows in versions]
+    split = _split(versions[0].arm.cpu(), cluster, schedule)
+    fitting, held_out = (rows.to(device) for rows in split)
     validation = versions[-1][held_out]
+    if schedule.is_standardised:
+        versions = [replace(rows, features=_clipped(rows.features)) for rows in versions]
+        # One wild outcome would decide when to stop. Training keeps it, for it is part of the mean.
+        features, outcome = _clipped(validation.features), _clipped(validation.outcome)
+        validation = replace(validation, features=features, outcome=outcome)
     if schedule.balances_arms:
         # Validation keeps the plain weights, or a small arm's noise would decide when to stop.
         versions = [rows.with_equal_arms() for rows in versions]
@@ -83,7 +94,8 @@ def train(
                 history[name].append(mean)
             for hook in hooks:
                 hook.epoch_end(losses)
-            watched = losses.get("validation", -math.inf) + sum(hook.shortfall() for hook in hooks)
+            watched = losses.get("validation", -math.inf) + network.shortfall(losses)
+            watched += sum(hook.shortfall() for hook in hooks)
             if watched <= best_loss:
                 best.copy_(average)
                 # A negligible gain is kept, but does not prolong training.
@@ -101,16 +113,25 @@ def train(
     return dict(history)
 
 
-def _split(arm: Tensor, schedule: Schedule) -> tuple[Tensor, Tensor]:
-    """Hold out the same share of each arm, so that a thin arm keeps most of its rows."""
+def _split(arm: Tensor, cluster: Tensor | None, schedule: Schedule) -> tuple[Tensor, Tensor]:
+    """Hold out the same share of each arm's clusters, so that a thin arm keeps most of its rows."""
     share = min(schedule.validation_fraction, _MOST_VALIDATION_ROWS / len(arm))
+    cluster = torch.arange(len(arm)) if cluster is None else cluster.unique(return_inverse=True)[1]
+    cluster_arm = torch.zeros(int(cluster.max()) + 1, dtype=arm.dtype)
+    cluster_arm.scatter_reduce_(0, cluster, arm, "amax")
     fitting, held_out = [], []
-    for value in arm.unique():
-        rows = (arm == value).nonzero()[:, 0]
-        rows, cut = rows[torch.randperm(len(rows))], int(share * len(rows))
-        held_out.append(rows[:cut])
-        fitting.append(rows[cut:])
-    return torch.cat(fitting), torch.cat(held_out)
+    for value in cluster_arm.unique():
+        own = (cluster_arm == value).nonzero()[:, 0]
+        own, cut = own[torch.randperm(len(own))], int(share * len(own))
+        held_out.append(own[:cut])
+        fitting.append(own[cut:])
+    rows = torch.cat(fitting + held_out).argsort()[cluster].argsort(stable=True)
+    count = int(cluster.bincount()[torch.cat(fitting)].sum())
+    return rows[:count], rows[count:]
+
+
+def _clipped(values: Tensor) -> Tensor:
+    return values.clamp(-INPUT_BOUND, INPUT_BOUND)
 
 
 @contextmanager

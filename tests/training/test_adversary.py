@@ -10,9 +10,11 @@ from sklearn.preprocessing import StandardScaler
 
 import rda_core as rda
 from quick_backbones import NEURAL, PRESETS, quick
+from rda_core.models.alignment import Alignment
 from rda_core.testing.problem import Problem
 from rda_core.training.adversary import Discriminator
 from rda_core.training.devices import seeded
+from rda_core.training.network import Network
 
 STUDY, FRESH = Problem.draw(600), Problem.draw(600, seed=1)
 
@@ -96,3 +98,18 @@ def test_the_discriminator_is_fooled_by_neither_shrinking_nor_a_huge_row():
     assert last_loss(0, 1) == pytest.approx(np.log(2), abs=0.02)
     assert last_loss(3, 0.01) < 0.1
     assert last_loss(3, 1, spike=1e4) < 0.2
+
+
+def test_any_encoder_and_head_will_do_if_they_keep_their_protocols(monkeypatch):
+    model = quick("tarnet", epochs=1).fit(STUDY.X, STUDY.y, treatment=STUDY.treatment)
+
+    def align(encoder, head):
+        monkeypatch.setattr(model, "network", lambda: Network(encoder, head))
+        return Alignment.learn(model, [rda.SecondStageAdversary(RUNTIME)], 0)
+
+    losses = align(torch.tanh, lambda encodings: encodings[:, :2]).history["discriminator"]
+    assert losses[-1] > losses[0]
+    with pytest.raises(ValueError, match=r"the head to give a tensor \(rows, arms\)"):
+        align(torch.tanh, lambda encodings: encodings.sum(1))
+    with pytest.raises(ValueError, match=r"the encoder to give .* got tuple"):
+        align(lambda features: (features, features), torch.tanh)
