@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from rda_core.models.data import Shape, TrainingData, complete, shape_of
+from rda_core.models.data import Shape, TrainingData, complete, read_study, shape_of
+from rda_core.models.deconfounding import deconfounded
 from rda_core.models.fitted import FittedModel
 from rda_core.models.summary import TrainingSummary
 from rda_core.profile.source import Source
@@ -37,30 +38,78 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class Backbone(_Estimator, FittedModel):
-    """Subclass this and write `learn` and `predict`; tables, gaps and scaling are done here.
+    """An estimator of each row's treatment effect.
 
+    Subclass this and write `learn` and `predict`; tables, gaps and scaling are done here.
     Annotated class attributes become parameters. Learned attributes end in an underscore. A
     backbone that is not `exportable` keeps all that it learned in `estimator_`.
+
+    Parameters
+    ----------
+    random_state : int or None
+        Seeds the fit. None takes a fresh seed. Global random state is never used.
+    device : str
+        Where a network runs: "cpu", "cuda", or "auto" for a GPU if there is one.
+
+    Examples
+    --------
+    >>> class ArmMeans(Backbone):
+    ...     def learn(self, data, hooks):
+    ...         self.means_ = np.bincount(data.arm, data.outcome) / np.bincount(data.arm)
+    ...
+    ...     def predict(self, features):
+    ...         return np.tile(self.means_, (len(features), 1))
+    >>> effects = ArmMeans().fit(X, y, treatment=t).effect(runtime_X)
     """
 
     random_state: int | None = 0
     device: str = "cpu"
 
     capabilities = Capabilities()
+    # Whether `learn` compares arms within the levels of a wide category. If not, it gets weights
+    # that balance the arms within them.
+    adjusts_for_levels: ClassVar[bool] = False
 
     def learn(self, data: TrainingData, hooks: Sequence[TrainingHook]) -> None:
-        """Fit. `hooks` is empty unless `joint_hooks` is declared."""
+        """Fit, and set the learned attributes.
+
+        Parameters
+        ----------
+        data : TrainingData
+            Complete rows, their arms, a scaled outcome, weights and clusters.
+        hooks : sequence of TrainingHook
+            Empty unless `joint_hooks` is declared.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define learn")
 
     def predict(self, features: Array) -> Array:
-        """The standardised outcome, or the probability, under each arm: (rows, arms).
+        """The standardised outcome, or the probability, under each arm. Users call `effect`.
 
-        Without `potential_outcomes`: each further arm's effect instead, (rows, arms - 1).
+        Parameters
+        ----------
+        features : ndarray of shape (rows, width)
+            Complete rows, coded as `TrainingData.features` are.
+
+        Returns
+        -------
+        ndarray of shape (rows, arms)
+            Without `potential_outcomes`, each further arm's effect instead: (rows, arms - 1).
         """
         raise NotImplementedError(f"{type(self).__name__} must define predict")
 
     def predict_sd(self, features: Array, treated: int, control: int) -> Array:
-        """With `uncertainty`: the standard error of one contrast, on `predict`'s scale."""
+        """With `uncertainty`: the standard error of one contrast, on `predict`'s scale.
+
+        Parameters
+        ----------
+        features : ndarray of shape (rows, width)
+        treated, control : int
+            The positions of the two arms.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         raise NotImplementedError(f"{type(self).__name__} must define predict_sd")
 
     def export_state(self) -> State:
@@ -87,16 +136,49 @@ class Backbone(_Estimator, FittedModel):
         treatment: Any,
         control: Any = None,
         sample_weight: Any = None,
+        cluster: Any = None,
+        event: Any = None,
         hooks: Sequence[TrainingHook] = (),
     ) -> Self:
-        """Learn effects from covariates `X`, outcome `y` and `treatment`.
+        """Learn each row's effect. A failed fit changes nothing.
 
-        `control` names the control arm; 0/1 and booleans need none. A failed fit changes nothing.
+        Parameters
+        ----------
+        X : table
+            The covariates, all known before the treatment. They may have gaps.
+        y : one value per row
+            The outcome: a number, or yes/no.
+        treatment : one label per row
+            Each row's arm.
+        control : label, optional
+            The control arm. Arms 0, 1, ... and booleans need none.
+        sample_weight : one number per row, optional
+        cluster : one label per row, optional
+            Groups of rows that are not independent, such as a patient's visits. They are held out
+            together, and intervals widen. Rows that repeat in every cell are grouped without it.
+        event : label, optional
+            For an outcome of two words, such as "Dead" and "Alive", the one that counts as 1.
+        hooks : sequence of TrainingHook
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If the labels do not fit `X`, the treatment is a dose, or a covariate gives away the
+            treatment or the outcome.
+
+        Examples
+        --------
+        >>> model = rda.backbone().fit(X, y, treatment=arm, control="placebo", cluster=patient)
+        >>> low, high = model.effect_interval(runtime_X)
         """
         hooks = list(hooks)
         if strays := [hook for hook in hooks if not isinstance(hook, TrainingHook)]:
             raise TypeError(f"hooks must be TrainingHook instances, got {type(strays[0]).__name__}")
-        labels = Labels.read(X, y, treatment, control, sample_weight)
+        labels = Labels.read(X, y, treatment, control, sample_weight, cluster=cluster, event=event)
         self._check_task(labels, sample_weight is not None)
         fresh = type(self)(**self.get_params(deep=False))
         fresh._fit(X, labels, hooks)
@@ -156,7 +238,17 @@ class Backbone(_Estimator, FittedModel):
         return np.column_stack([np.zeros(count), predictions * self.outcome_scale_])
 
     def encodings(self, X: Any) -> Array:
-        """What the encoder makes of each row, gaps zero-padded. Without one: the features."""
+        """What the encoder makes of each row. A model without one gives the features.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the training table's columns. Gaps reach the encoder as zeros.
+
+        Returns
+        -------
+        ndarray of shape (rows, latent)
+        """
         self.check_fitted()
         return self.encode_rows(self.encode(X))
 
@@ -192,7 +284,7 @@ class Backbone(_Estimator, FittedModel):
             )
 
     def _fit(self, X: Any, labels: Labels, hooks: list[TrainingHook]) -> None:
-        source = Source.read(X)
+        source, labels = read_study(X, labels)
         schema, rows = source.schema, source.rows
         self.describe_source(source)
         self.arms_, self.is_binary_ = labels.arms, labels.is_binary
@@ -204,9 +296,23 @@ class Backbone(_Estimator, FittedModel):
         seed = as_seed(self.random_state)
         completions = complete(schema, rows, labels, seed)
         data = TrainingData(
-            schema, completions, labels.arm, outcome, labels.weight, self.shape, seed
+            schema,
+            completions,
+            labels.arm,
+            outcome,
+            labels.weight,
+            self.shape,
+            seed,
+            labels.cluster,
         )
-        self.learn(data, hooks if self.capabilities.joint_hooks else [])
+        with single_threaded():
+            balanced = deconfounded(
+                data,
+                rows,
+                balances_levels=not self.adjusts_for_levels,
+                takes_weights=self.capabilities.sample_weight,
+            )
+        self.learn(balanced, hooks if self.capabilities.joint_hooks else [])
         if hooks:
             from rda_core.models.alignment import Alignment
 

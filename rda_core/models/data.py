@@ -1,11 +1,15 @@
 """What a backbone learns from: complete rows, arms and a scaled outcome."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from rda_core.models.clusters import repeated_rows
+from rda_core.models.leaks import refuse_leaks
 from rda_core.profile.learning import learn_profile
+from rda_core.profile.source import Source
 from rda_core.protocols import Array
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.column import Column
@@ -33,6 +37,8 @@ class TrainingData:
 
     `completions` holds the coded rows once, or several times with their gaps filled by different
     draws. A backbone should average over them; `features` is the first, as a model input.
+    `cluster` numbers the groups of rows that are not independent, if there are any. A backbone
+    that holds rows out should keep each group together.
     """
 
     schema: Schema
@@ -42,6 +48,7 @@ class TrainingData:
     weight: Array
     shape: Shape
     seed: int
+    cluster: Array | None = None
 
     @property
     def features(self) -> Array:
@@ -50,6 +57,17 @@ class TrainingData:
     @cached_property
     def all_features(self) -> list[Array]:
         return [self.schema.features(rows) for rows in self.completions]
+
+
+def read_study(X: Any, labels: Labels) -> tuple[Source, Labels]:
+    """The covariates, checked for leaks, and the labels, with repeated rows as clusters."""
+    source = Source.read(X, cluster=labels.cluster)
+    refuse_leaks(source.schema, source.rows, labels)
+    person = repeated_rows(source.rows) if labels.cluster is None else None
+    # Cross-fitting within an arm needs two of its people.
+    if person is not None and all(np.ptp(person[labels.arm == a]) for a in range(len(labels.arms))):
+        labels = replace(labels, cluster=person)
+    return source, labels
 
 
 def shape_of(schema: Schema, arms: int, is_binary: bool) -> Shape:

@@ -13,14 +13,42 @@ from rda_core.models.data import Shape, TrainingData
 from rda_core.protocols import Array, Capabilities, State
 from rda_core.training.devices import seeded, training_device
 from rda_core.training.hooks import TrainingHook
-from rda_core.training.network import Batch, Network, evaluate, export_weights, import_weights
+from rda_core.training.network import (
+    Batch,
+    Network,
+    bound_inputs,
+    evaluate,
+    export_weights,
+    import_weights,
+)
 from rda_core.training.trainer import Schedule, train
 
 
 class NeuralBackbone(Backbone):
-    """Subclass this and write `build`; training, prediction and saving are done here.
+    """A backbone made of a torch encoder and head.
 
-    `batch_size` None grows with the rows, from 128 to 512. `patience` counts steps.
+    Subclass this and write `build`; training, prediction and saving are done here. Features are
+    clipped at 5 standard deviations, in training and afterwards.
+
+    Parameters
+    ----------
+    epochs : int
+        The most passes over the rows.
+    batch_size : int, optional
+        By default it grows with the rows, from 128 to 512.
+    learning_rate, weight_decay : float
+        AdamW's. Past 1,000 rows the decay falls in proportion.
+    validation_fraction : float
+        The share of rows that is held out for early stopping. With 0, all `epochs` are run.
+    patience : int
+        The steps without a gain on those rows after which training stops.
+
+    Examples
+    --------
+    >>> class Small(NeuralBackbone):
+    ...     def build(self, shape):
+    ...         return Network(mlp(shape.features, 32, 2), ArmHeads(32, shape.arms, 32, 1))
+    >>> effects = Small().fit(X, y, treatment=t).effect(runtime_X)
     """
 
     epochs: int = 400
@@ -33,6 +61,8 @@ class NeuralBackbone(Backbone):
     capabilities = Capabilities(joint_hooks=True)
     # Whether each arm, however small, has the same total weight in the loss.
     balances_arms: ClassVar[bool] = False
+    # Whether the network was trained on clipped features. Its weights alone do not say.
+    is_bounded_ = False
 
     def build(self, shape: Shape) -> Network:
         """A new, untrained network. Random numbers from torch are seeded and private here."""
@@ -52,9 +82,12 @@ class NeuralBackbone(Backbone):
         ]
         with seeded(data.seed, device):
             self.network_ = self.build(data.shape).to(device)
+            bound_inputs(self.network_)
+            self.is_bounded_ = True
             for hook in hooks:
                 hook.start(self, self.network_.encoder, device)
-            self.history_ = train(self.network_, versions, self._schedule(len(arm)), hooks)
+            cluster = None if data.cluster is None else torch.tensor(data.cluster)
+            self.history_ = train(self.network_, versions, self._schedule(len(arm)), hooks, cluster)
 
     def predict(self, features: Array) -> Array:
         return self.from_head(evaluate(self.network_, features, self.device))
@@ -66,12 +99,16 @@ class NeuralBackbone(Backbone):
         return self.network_
 
     def export_state(self) -> State:
-        return export_weights(self.network_)
+        return export_weights(self.network_) | {"is_bounded": self.is_bounded_}
 
     def import_state(self, state: State) -> None:
         with seeded(0):
             self.network_ = self.build(self.shape)
-        import_weights(self.network_, state)
+        weights = dict(state)
+        self.is_bounded_ = weights.pop("is_bounded", False)
+        import_weights(self.network_, weights)
+        if self.is_bounded_:
+            bound_inputs(self.network_)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -101,4 +138,5 @@ class NeuralBackbone(Backbone):
             self.validation_fraction,
             self.patience,
             self.balances_arms,
+            is_standardised=True,
         )

@@ -1,6 +1,7 @@
 """The average effect in a population, with an interval."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,11 @@ import pandas as pd
 
 from rda_core.detection.survey import Survey
 from rda_core.models.backbone import as_seed
+from rda_core.models.data import read_study
 from rda_core.population import EFFECT_METHODS, Weighter, resolve
+from rda_core.population.adjustment import Adjustment
+from rda_core.population.enrichment import enriched
+from rda_core.population.propensity import DoublyRobust
 from rda_core.population.result import AverageEffect
 from rda_core.population.study import Estimate, Study
 from rda_core.population.tables import Covariates
@@ -19,7 +24,7 @@ from rda_core.population.uncertainty import (
     share_beyond,
     variance_parts,
 )
-from rda_core.population.weighting import LEAST_EFFECTIVE_ROWS, weigh
+from rda_core.population.weighting import LEAST_EFFECTIVE_ROWS, Solution, weigh
 from rda_core.profile.density_ratio import effective_sample_size
 from rda_core.progress import track
 from rda_core.protocols import Array, warn
@@ -37,41 +42,101 @@ def average_effect(
     method: str | Weighter = "dr",
     control: Any = None,
     treated: Any = None,
+    sample_weight: Any = None,
+    cluster: Any = None,
+    event: Any = None,
     alpha: float = 0.05,
     random_state: int | None = 0,
 ) -> AverageEffect:
-    """Estimate the average effect of `treated` against `control`.
+    """Estimate the average effect of `treated` against `control`, with an interval.
 
-    `target` is `"ate"` (all rows), `"att"` (the treated rows) or a runtime table, which may have
-    gaps, absent columns and false values. `method` is one of `EFFECT_METHODS`, or a `Weighter`.
+    Parameters
+    ----------
+    X : table
+        The covariates, all known before the treatment. They may have gaps.
+    y, treatment : one value per row
+        The outcome, a number or yes/no, and each row's arm.
+    target : "ate", "att" or table
+        All rows, the treated rows, or runtime rows, which may have gaps, absent columns and false
+        values.
+    method : str or Weighter
+        One of `EFFECT_METHODS`, or your own weights.
+    control, treated : label, optional
+        The two arms. Arms 0 and 1, or booleans, need neither.
+    sample_weight : one number per row, optional
+        How many people each row stands for, as in a survey or a case-control sample.
+    cluster : one label per row, optional
+        Groups of rows that are not independent. They stay in one fold, and the interval widens.
+        Rows that repeat in every cell are grouped without it.
+    event : label, optional
+        For an outcome of two words, such as "Dead" and "Alive", the one that counts as 1.
+    alpha : float
+        The chance that the interval misses.
+    random_state : int or None
+        Seeds the folds and the draws for gaps.
+
+    Returns
+    -------
+    AverageEffect
+        `value`, `low`, `high`, whether they are `reliable`, and the weights and their balance.
+
+    Raises
+    ------
+    ValueError
+        If the labels do not fit `X`, the treatment is a dose, or a covariate gives away the
+        treatment or the outcome.
+
+    Examples
+    --------
+    >>> result = rda.average_effect(X, y, treatment=t, target="att", cluster=school)
+    >>> result.value, result.low, result.high, result.reliable
     """
     name, estimator = resolve(method, EFFECT_METHODS)
     if target is None or (isinstance(target, str) and target not in ("ate", "att")):
         raise ValueError(f"target must be 'ate', 'att' or a table of rows, got {target!r}")
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, got {alpha!r}")
-    labels = Labels.read(X, y, treatment, control)
+    labels = Labels.read(X, y, treatment, control, sample_weight, cluster=cluster, event=event)
     arm, base = labels.arms.contrast(treated)
     names = labels.arms.labels[base], labels.arms.labels[arm]
     arms = np.flatnonzero(labels.arm == base), np.flatnonzero(labels.arm == arm)
     for label, rows in zip(names, arms, strict=True):
         if len(rows) < 2:
             raise ValueError(f"arm {label!r} has 1 row; an interval needs 2 or more in each arm")
-    covariates = Covariates.read(X, as_seed(random_state))
+    source, labels = read_study(X, labels)
+    covariates = Covariates(source, as_seed(random_state))
     center, scale = (0, 1) if labels.is_binary else (labels.outcome.mean(), labels.outcome.std())
     # Rounding removes the last-digit differences between one outcome in two units.
     outcome = np.round((labels.outcome - center) / (scale or 1), 9)
     found = None if isinstance(target, str) else covariates.survey(target)
-    draws = None if found is None else covariates.restored(found)
     inside = None if found else arms[1] if target == "att" else np.arange(len(outcome))
 
-    estimates, findings, balances = [], [], []
+    estimates, findings, balances, is_helped = [], [], [], True
     with single_threaded():
-        for features in track(covariates.completions(labels), "Estimating"):
+        adjustment = Adjustment.learn(covariates, labels, outcome)
+        draws = None if found is None else adjustment.of_target(covariates.restored(found))
+        for features in track(adjustment.completions, "Estimating"):
             goal = features[inside][None] if draws is None else draws
-            study = Study(features, outcome, labels.is_binary, arms, goal, inside, covariates.seed)
-            estimates.append(_estimate(estimator, study))
-            findings.append(_finding(study, estimates[-1]))
+            study = Study(
+                features,
+                outcome,
+                labels.is_binary,
+                arms,
+                goal,
+                inside,
+                covariates.seed,
+                labels.weight,
+                labels.cluster,
+            )
+            # Completions differ little, so a prognosis that did not help one is not tried again.
+            richer, bias = enriched(study, adjustment.owners) if is_helped else (study, 0.0)
+            is_helped = richer is not study
+            if isinstance(estimator, DoublyRobust):
+                estimate = estimator.estimate(richer)
+                estimates.append(replace(estimate, correction=estimate.correction - bias))
+            else:
+                estimates.append(_estimate(estimator, study))
+            findings.append(_finding(richer, estimates[-1], bias, adjustment.compact.estimated))
             balances.append(_balance(study, estimates[-1]))
     weights = np.zeros(len(outcome))
     for side, rows in enumerate(arms):
@@ -98,14 +163,16 @@ def average_effect(
         weights=weights,
         balance=pd.DataFrame(
             np.mean(balances, axis=0).T,
-            pd.Index(covariates.schema.feature_names, name="column"),
+            pd.Index(adjustment.names, name="column"),
             ["control_before", "control_after", "treated_before", "treated_after"],
         ),
-        **_roles(covariates, estimates),
+        **_roles(adjustment, estimates),
     )
 
 
 def _estimate(estimator: Any, study: Study) -> Estimate:
+    if np.ptp(study.weight) > 0 and not getattr(estimator, "takes_sample_weight", False):
+        return _by_resampling(estimator, study)
     if isinstance(estimator, Weighter) or hasattr(estimator, "solve"):
         return Estimate(
             study.each_arm(
@@ -116,18 +183,37 @@ def _estimate(estimator: Any, study: Study) -> Estimate:
     return estimate
 
 
-def _finding(study: Study, estimate: Estimate) -> Finding:
+def _by_resampling(estimator: Any, study: Study) -> Estimate:
+    """Run a method on rows drawn by their weights, and give each row its copies' share."""
+    drawn, origin = study.resampled()
+    estimate, solutions = _estimate(estimator, drawn), []
+    for rows, copies, solution in zip(study.arms, drawn.arms, estimate.solutions, strict=True):
+        weights = np.bincount(origin[copies], solution.weights, len(study.outcome))[rows]
+        solutions.append(Solution(weights, solution.failure))
+    return replace(estimate, solutions=tuple(solutions))
+
+
+def _finding(study: Study, estimate: Estimate, bias: float, levels: int) -> Finding:
+    """`bias` is what the models cannot see, and is itself known only to about half.
+
+    The mean outcomes of that many `levels` were not cross-fitted, so they cost a row each.
+    """
     solutions = estimate.solutions
     plain = float(study.difference(solutions, study.outcome))
-    anchor = plain + study.correction(solutions)
-    return Finding(plain + estimate.correction, anchor, variance_parts(study, solutions))
+    anchor = plain + study.correction(solutions) - bias
+    factor = 1 / max(1 - levels / len(study.outcome), 0.1)
+    parts = [(factor * variance, rows) for variance, rows in variance_parts(study, solutions)]
+    return Finding(
+        plain + estimate.correction, anchor, (*parts, (bias**2 / 4 + estimate.variance, np.inf))
+    )
 
 
 def _balance(study: Study, estimate: Estimate) -> Array:
     means = []
     for rows, solution in zip(study.arms, estimate.solutions, strict=True):
-        means += [study.features[rows].mean(0), solution.weights @ study.features[rows]]
-    return np.asarray(np.array(means) - study.target.mean(0))
+        features = study.features[rows]
+        means += [np.average(features, 0, study.weight[rows]), solution.weights @ features]
+    return np.asarray(np.array(means) - study.goal)
 
 
 def _problems(
@@ -150,11 +236,11 @@ def _problems(
     return tuple(problems)
 
 
-def _roles(covariates: Covariates, estimates: Sequence[Estimate]) -> dict[str, Any]:
+def _roles(adjustment: Adjustment, estimates: Sequence[Estimate]) -> dict[str, Any]:
     """Each column takes the first role that half of the completions give it."""
     roles: dict[str, tuple[str, ...]] = {}
     for role in estimates[0].roles:
-        names = covariates.names(np.mean([e.roles[role] for e in estimates], axis=0) >= 0.5)
+        names = adjustment.columns(np.mean([e.roles[role] for e in estimates], axis=0) >= 0.5)
         roles[role] = tuple(n for n in names if not any(n in taken for taken in roles.values()))
     return roles
 

@@ -10,11 +10,11 @@ from scipy.special import logsumexp, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNetCV
 
-from rda_core.population.linear import expected
 from rda_core.population.study import Estimate, Study
-from rda_core.population.surface import Surface
 from rda_core.population.weighting import Solution
 from rda_core.protocols import Array
+from rda_core.regression.linear import expected
+from rda_core.regression.surface import Surface
 
 _MOST_STEPS = 2_000
 # In standard deviations.

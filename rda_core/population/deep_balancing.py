@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rda_core.population.global_balancing import EVENNESS, balance_globally, regulariser
-from rda_core.population.linear import spread
 from rda_core.population.weighting import Solution
 from rda_core.protocols import Array
+from rda_core.regression.linear import spread
 from rda_core.training.devices import seeded
 from rda_core.training.layers import mlp
 from rda_core.training.network import Batch, Network, evaluate

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from rda_core.population.linear import standardised
 from rda_core.population.weighting import Solution
 from rda_core.progress import track
 from rda_core.protocols import Array
+from rda_core.regression.linear import standardised
 
 # From weights that sum to 1: an imbalance and its gradient.
 Imbalance = Callable[[Array], tuple[float, Array]]

@@ -9,7 +9,10 @@ import pandas as pd
 from scipy import stats
 
 from rda_core.models.backbone import as_seed
-from rda_core.population.linear import (
+from rda_core.population.tables import Covariates
+from rda_core.progress import track
+from rda_core.protocols import Array, warn
+from rda_core.regression.linear import (
     Linear,
     deviance,
     expected,
@@ -17,10 +20,7 @@ from rda_core.population.linear import (
     standardised,
     with_intercept,
 )
-from rda_core.population.surface import most_related
-from rda_core.population.tables import Covariates
-from rda_core.progress import track
-from rda_core.protocols import Array, warn
+from rda_core.regression.surface import most_related
 from rda_core.table.cells import GAP_WORDS, spelling
 from rda_core.table.frames import as_frame, header, listing, match_names
 from rda_core.table.labels import Arms, Labels, check_indexes, read_numbers, read_vector
@@ -76,8 +76,30 @@ def invariant_columns(
 ) -> Invariance:
     """Find the columns whose relation to the outcome is the same in every environment.
 
-    `environment` is the name of a column of `X`, or one label per row. The relation is linear, or
-    logistic for a yes/no outcome. Every subset of the `max_columns` best predictors is tested.
+    Parameters
+    ----------
+    X : table
+        The covariates.
+    y : one value per row
+        The outcome. Its relation to the columns is linear, or logistic if it is yes/no.
+    environment : str, or one label per row
+        Each row's environment, or the name of the column of `X` that has it.
+    alpha : float
+        The level at which a set of columns is rejected.
+    max_columns : int
+        Every subset of this many best predictors is tested.
+    random_state : int or None
+        Seeds the draws for gaps.
+
+    Returns
+    -------
+    Invariance
+        The best invariant set in `columns`, and those that every such set needs in `causal`.
+
+    Examples
+    --------
+    >>> found = rda.invariant_columns(table, y, environment="hospital")
+    >>> table[list(found.columns)]
     """
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, got {alpha!r}")

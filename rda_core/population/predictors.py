@@ -75,8 +75,25 @@ class _StableClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 class CRLR(_StableClassifier):
     """Causally regularised logistic regression (Shen et al. 2018).
 
-    A larger `evenness` keeps the weights more even and the columns more correlated. `C` is the
-    inverse strength of the ridge penalty. `coef_` is per standard deviation of each feature.
+    Parameters
+    ----------
+    evenness : float
+        A larger one keeps the weights more even, and the columns more correlated.
+    C : float
+        The inverse strength of the ridge penalty.
+    random_state : int or None
+        Seeds the draws for gaps.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        Per standard deviation of each feature.
+    weights_ : ndarray
+        The training rows' weights, with mean 1.
+
+    Examples
+    --------
+    >>> chances = rda.CRLR().fit(X, y).predict_proba(runtime_X)
     """
 
     def __init__(
@@ -101,7 +118,26 @@ class CRLR(_StableClassifier):
 
 
 class DGBR(_StableClassifier):
-    """Deep global balancing regression (Kuang et al. 2018): CRLR on `latent` learned codes."""
+    """Deep global balancing regression (Kuang et al. 2018): CRLR on learned codes.
+
+    Parameters
+    ----------
+    evenness : float
+        A larger one keeps the weights more even, and the codes more correlated.
+    latent : int
+        The number of codes.
+    random_state : int or None
+        Seeds the network and the draws for gaps.
+
+    Attributes
+    ----------
+    weights_ : ndarray
+        The training rows' weights, with mean 1.
+
+    Examples
+    --------
+    >>> chances = rda.DGBR(latent=4).fit(X, y).predict_proba(runtime_X)
+    """
 
     def __init__(
         self, *, evenness: float = EVENNESS, latent: int = 8, random_state: int | None = 0

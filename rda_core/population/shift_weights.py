@@ -24,8 +24,26 @@ def shift_weights(
     """One weight per training row, with mean 1, for `fit(sample_weight=...)`.
 
     The weights follow the people behind the runtime rows, and not their gaps or false values.
-    They are flattened where the effective sample size would fall under `least_share` of the rows.
-    `method` is one of `SHIFT_METHODS`, or a `Weighter`.
+
+    Parameters
+    ----------
+    X, runtime_X : table
+        The training covariates, and rows as they arrive at runtime.
+    method : str or Weighter
+        One of `SHIFT_METHODS`, or your own weights.
+    least_share : float
+        The weights are flattened until the effective sample size is this share of the rows.
+    random_state : int or None
+        Seeds the folds and the draws for gaps.
+
+    Returns
+    -------
+    ndarray of shape (rows,)
+
+    Examples
+    --------
+    >>> weights = rda.shift_weights(X, runtime_X)
+    >>> model = rda.backbone().fit(X, y, treatment=t, sample_weight=weights)
     """
     _, weighter = resolve(method, SHIFT_METHODS)
     check_share(least_share)
@@ -36,7 +54,7 @@ def shift_weights(
     if not is_seen.any():
         return np.ones(len(covariates.rows))
     source = covariates.features(covariates.filled())[:, is_seen]
-    target = covariates.restored(found, most=1)[0][:, is_seen]
+    target = covariates.features(covariates.restored(found, most=1)[0])[:, is_seen]
     with single_threaded():
         solution = weigh(weighter, source, target, covariates.seed)
     if solution.failure:

@@ -23,9 +23,25 @@ def stable_weights(
 ) -> Array:
     """One weight per row, with mean 1, under which the columns are closer to independent.
 
-    The weights are flattened where the effective sample size would fall under `least_share` of
-    the rows. `method` is one of `STABLE_METHODS`, or a `Weighter`, whose target is then the table
-    with each column shuffled on its own (SRDO; Shen et al. 2020).
+    Parameters
+    ----------
+    X : table
+        The training covariates.
+    method : str or Weighter
+        One of `STABLE_METHODS`, or your own weights, whose target is then the table with each
+        column shuffled on its own (SRDO; Shen et al. 2020).
+    least_share : float
+        The weights are flattened until the effective sample size is this share of the rows.
+    random_state : int or None
+        Seeds the shuffles, the folds and the draws for gaps.
+
+    Returns
+    -------
+    ndarray of shape (rows,)
+
+    Examples
+    --------
+    >>> model = rda.backbone().fit(X, y, treatment=t, sample_weight=rda.stable_weights(X))
     """
     _, weighter = resolve(method, STABLE_METHODS)
     check_share(least_share)

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from rda_core.population.crossfit import CrossFit
-from rda_core.population.linear import expected
 from rda_core.population.weighting import Solution
 from rda_core.protocols import Array
+from rda_core.regression.crossfit import CrossFit
+from rda_core.regression.folds import resample
+from rda_core.regression.linear import expected
 
 
 @dataclass(frozen=True)
@@ -17,11 +18,13 @@ class Estimate:
     """A method's answer: the weighted difference of the arms' outcomes, plus `correction`.
 
     `solutions` are the control's, then the treated arm's. `roles` has masks over the features.
+    `variance` is what the correction adds, where its model is less certain than the study's own.
     """
 
     solutions: tuple[Solution, ...]
     correction: float = 0.0
     roles: dict[str, Array] = field(default_factory=dict)
+    variance: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Study:
 
     `draws` is the target: (draws, rows, features), with several draws where its cells are in
     doubt. `inside` has the target's positions among the training rows, if it is made of them.
-    `outcome` is 0/1 or standardised.
+    `outcome` is 0/1 or standardised, and `weight` has the sampling weights, with mean 1.
     """
 
     features: Array
@@ -40,10 +43,40 @@ class Study:
     draws: Array
     inside: Array | None
     seed: int
+    weight: Array
+    cluster: Array | None = None
 
     @property
     def target(self) -> Array:
         return self.draws.reshape(-1, self.draws.shape[2])
+
+    @cached_property
+    def shares(self) -> Array:
+        """Each target row's part of the population, the same in every draw."""
+        weight = np.ones(self.draws.shape[1]) if self.inside is None else self.weight[self.inside]
+        return np.asarray(weight / weight.sum())
+
+    @property
+    def goal(self) -> Array:
+        """The target's mean of each feature."""
+        return np.asarray((self.shares @ self.draws).mean(0))
+
+    def resampled(self) -> tuple["Study", Array]:
+        """A study without sampling weights whose rows follow these, and each one's origin."""
+        stratum = np.full(len(self.outcome), 2)
+        stratum[self.arms[0]], stratum[self.arms[1]] = 0, 1
+        at = resample(self.weight, stratum, np.random.default_rng(self.seed))
+        arms = np.flatnonzero(stratum[at] == 0), np.flatnonzero(stratum[at] == 1)
+        inside = None if self.inside is None else np.flatnonzero(np.isin(at, self.inside))
+        features = self.features[at]
+        draws = self.draws if inside is None else features[inside][None]
+        even = np.ones(len(at))
+        return Study(
+            features, self.outcome[at], self.is_binary, arms, draws, inside, self.seed, even
+        ), at
+
+    def clusters_of(self, rows: Array) -> Array | None:
+        return None if self.cluster is None else self.cluster[rows]
 
     def is_target(self, rows: Array) -> bool:
         return self.inside is not None and np.array_equal(rows, self.inside)
@@ -51,7 +84,7 @@ class Study:
     def each_arm(self, solve: Callable[[Array], Solution]) -> tuple[Solution, ...]:
         """Weights summing to 1 for each arm's rows. An arm that is the target needs no solver."""
         found = [
-            Solution(np.ones(len(rows))) if self.is_target(rows) else solve(rows)
+            Solution(self.weight[rows]) if self.is_target(rows) else solve(rows)
             for rows in self.arms
         ]
         return tuple(Solution(s.weights / s.weights.sum(), s.failure) for s in found)
@@ -64,12 +97,19 @@ class Study:
     def correction(self, solutions: tuple[Solution, ...]) -> float:
         """What the outcome models say that the weights have missed."""
         modelled = self.difference(solutions, self.outcome - self.residuals)
-        return float(self.effects.mean() - modelled)
+        return float((self.effects @ self.shares).mean() - modelled)
 
     @cached_property
     def models(self) -> list[CrossFit]:
         return [
-            CrossFit.learn(self.features[rows], self.outcome[rows], self.is_binary, self.seed)
+            CrossFit.learn(
+                self.features[rows],
+                self.outcome[rows],
+                self.is_binary,
+                self.seed,
+                self.weight[rows],
+                self.clusters_of(rows),
+            )
             for rows in self.arms
         ]
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from rda_core.detection.survey import Survey, survey
 from rda_core.models.data import complete
-from rda_core.population.linear import spread
+from rda_core.models.levels import column_owners
 from rda_core.profile.source import Source
 from rda_core.protocols import Array
+from rda_core.regression.linear import spread
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.labels import Labels
 from rda_core.table.schema import Schema
@@ -47,8 +48,7 @@ class Covariates:
     @cached_property
     def owners(self) -> Array:
         """For each feature, the position of the column that it comes from."""
-        widths = [span.stop - span.start for span in self.schema.spans]
-        return np.repeat(np.arange(len(widths)), widths)
+        return column_owners(self.schema)
 
     def names(self, features: Array) -> tuple[str, ...]:
         """The columns that the chosen features come from."""
@@ -72,15 +72,18 @@ class Covariates:
         return survey(self.schema, self.posterior, runtime_X, self.seed)
 
     def restored(self, found: Survey, most: int = _MOST_DRAWS) -> Array:
-        """What the runtime rows may truly be: (draws, rows, features)."""
+        """What the runtime rows may truly be: (draws, rows, columns)."""
         rows = found.posterior.blank(found.rows)
         count = min(most, max(2, _DRAWN_ROWS // len(rows)))
         if found.posterior.is_certain(rows).all():
             count = 1
-        draws = found.posterior.draw_each(rows, np.random.default_rng(self.seed), count)
-        return np.array([self.features(draw) for draw in draws])
+        return found.posterior.draw_each(rows, np.random.default_rng(self.seed), count)
 
     @cached_property
     def scaling(self) -> tuple[Array, Array]:
-        features = self.schema.features(self.rows).astype(float)
-        return features.mean(0), np.maximum(spread(features), _LEAST_SPREAD)
+        return scaling_of(self.schema.features(self.rows).astype(float))
+
+
+def scaling_of(features: Array) -> tuple[Array, Array]:
+    """What to subtract from each feature, and what to divide it by."""
+    return features.mean(0), np.maximum(spread(features), _LEAST_SPREAD)

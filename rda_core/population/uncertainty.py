@@ -9,6 +9,7 @@ from scipy import stats
 from rda_core.population.study import Study
 from rda_core.population.weighting import Solution
 from rda_core.protocols import Array
+from rda_core.regression.folds import design_effect
 
 # A variance, and the degrees of freedom with which it is known.
 Part = tuple[float, float]
@@ -27,33 +28,45 @@ class Finding:
 
 def variance_parts(study: Study, solutions: tuple[Solution, ...]) -> tuple[Part, ...]:
     """The anchor's variance: from each arm's outcomes, and from the target's make-up."""
-    effects, parts = study.effects, []
-    count = effects.shape[1]
-    for rows, solution, model in zip(study.arms, solutions, study.models, strict=True):
+    effects, shares, parts = study.effects, study.shares, []
+    target_shares = np.tile(shares / len(effects), len(effects))
+    influence = np.zeros(len(study.outcome))
+    for sign, rows, solution, model in zip(
+        (-1, 1), study.arms, solutions, study.models, strict=True
+    ):
         weights, residuals = solution.weights, study.residuals[rows]
-        squares = weights**2
+        squares, centred = weights**2, residuals - weights @ residuals
+        influence[rows] = sign * weights * centred
         # A row that holds much of the weight pulls the mean towards itself.
-        errors = (residuals - weights @ residuals) ** 2 / np.maximum(1 - weights, 1e-6)
+        errors = centred**2 / np.maximum(1 - weights, 1e-6)
         # Where one row holds nearly all of it, its own error says nothing, and the arm's must do.
         variance = squares @ (errors + weights * residuals.var())
         if study.is_binary:
             # One event more, so that an arm without any is not taken as certain.
             variance += squares.sum() ** 2 / (1 + 2 * squares.sum())
-        variance += model.gap_variance(study.features[rows], weights, study.target)
-        freedom = min(squares.sum() ** 2 / (squares @ squares) + 2, len(rows) - 1)
-        parts.append((float(variance), float(freedom)))
-    make_up = effects.var() / count
+        variance += model.gap_variance(study.features[rows], weights, study.target, target_shares)
+        parts.append((float(variance), _freedom(weights, study.clusters_of(rows))))
+    own = shares * (effects - (effects @ shares).mean())
+    make_up = (own**2).sum(1).mean()
     if study.inside is not None:
-        signed = np.zeros(len(study.outcome))
-        for sign, rows, solution in zip((-1, 1), study.arms, solutions, strict=True):
-            signed[rows] = sign * solution.weights * study.residuals[rows]
-        make_up += 2 * signed[study.inside] @ (effects[0] - effects.mean()) / count
+        make_up += 2 * influence[study.inside] @ own[0]
+        influence[study.inside] += own[0]
     elif len(effects) > 1:
         # Doubtful cells are drawn from a profile that is itself an estimate, and the more so
         # the further the target lies from the training rows.
-        leverage = (1 + (study.target.mean(0) ** 2).sum()) / len(study.features)
+        leverage = (1 + (study.goal**2).sum()) / len(study.features)
         make_up += effects.var(0, ddof=1).mean() * (leverage + 1 / effects.size)
-    return (*parts, (float(make_up), np.inf))
+    factor = design_effect(influence, study.cluster)
+    make_up *= 1 if study.inside is None else factor
+    return (*((factor * variance, freedom) for variance, freedom in parts), (make_up, np.inf))
+
+
+def _freedom(weights: Array, cluster: Array | None) -> float:
+    """The degrees of freedom of a weighted mean's variance, whose units are the clusters."""
+    if cluster is not None:
+        weights = np.bincount(np.unique_inverse(cluster)[1], weights)
+    squares = weights**2
+    return float(min(squares.sum() ** 2 / (squares @ squares) + 2, len(weights) - 1))
 
 
 def half_width(findings: Sequence[Finding], alpha: float) -> float:

@@ -12,6 +12,11 @@ from rda_core.table.cells import Level, spelling
 from rda_core.table.frames import as_frame, listing
 from rda_core.table.limits import MAX_ARMS
 
+# Past this many distinct numbers a treatment is a dose, unless they are codes with rows to spare.
+_MOST_FRACTIONS, _MOST_WHOLE_NUMBERS, _MOST_CODES = 10, 20, 50
+_ROWS_PER_CODE = 20
+_LEAST_CLUSTERS = 4
+
 
 @dataclass(frozen=True)
 class Arms:
@@ -41,12 +46,13 @@ class Arms:
 
 @dataclass(frozen=True)
 class Labels:
-    """Per row: the position of its arm, its outcome, and its weight (mean 1)."""
+    """Per row: the position of its arm, its outcome, its weight (mean 1), its cluster's number."""
 
     arms: Arms
     arm: Array
     outcome: Array
     weight: Array
+    cluster: Array | None = None
 
     @property
     def is_binary(self) -> bool:
@@ -54,11 +60,19 @@ class Labels:
 
     @classmethod
     def read(
-        cls, X: Any, y: Any, treatment: Any, control: Any = None, sample_weight: Any = None
+        cls,
+        X: Any,
+        y: Any,
+        treatment: Any,
+        control: Any = None,
+        sample_weight: Any = None,
+        *,
+        cluster: Any = None,
+        event: Any = None,
     ) -> Self:
         """Check the labels against `X` and code them."""
         given = {"the outcome": y, "the treatment": treatment, "sample_weight": sample_weight}
-        check_indexes({"X": X, **given})
+        check_indexes({"X": X, **given, "cluster": cluster})
         count = len(as_frame(X)[0])
         if not count:
             raise ValueError("the training table has no rows")
@@ -71,7 +85,9 @@ class Labels:
             for label, total in zip(arms.labels, np.bincount(arm, weight), strict=True):
                 if total == 0:
                     raise ValueError(f"sample_weight is zero in every row of arm {label!r}")
-        return cls(arms, arm, read_numbers(y, "the outcome", count), weight / weight.mean())
+        outcome = read_outcome(y, event, count)
+        clusters = None if cluster is None else read_clusters(cluster, arms, arm)
+        return cls(arms, arm, outcome, weight / weight.mean(), clusters)
 
 
 def read_vector(values: Any, role: str, count: int) -> pd.Series:
@@ -97,21 +113,71 @@ def read_numbers(values: Any, role: str, count: int) -> Array:
         parsed = cells.parse_numbers(truths, role)
         unread = [truths[position] for position in np.flatnonzero(np.isnan(parsed))]
         if words := [cell for cell in unread if spelling(cell) not in cells.NUMBER_GAP_WORDS]:
-            raise ValueError(f"{role} must be numbers or yes/no, but holds {listing(words, 4)}")
+            hint = "; name the one to count with event=" * (
+                role == "the outcome" and len(words) == 2
+            )
+            raise ValueError(
+                f"{role} must be numbers or yes/no, but holds {listing(words, 4)}{hint}"
+            )
         numbers = np.append(parsed, np.nan)[positions]
     if unknown := int((~np.isfinite(numbers)).sum()):
         raise ValueError(f"{role} is missing or infinite in {unknown} of {count} rows")
     return np.asarray(numbers)
 
 
+def read_outcome(y: Any, event: Any, count: int) -> Array:
+    """The outcome as numbers; with an `event`, 1 where it happened and 0 elsewhere."""
+    if event is None:
+        return read_numbers(y, "the outcome", count)
+    codes, found = _read_levels(y, "the outcome", count)
+    words = [spelling(cell) for cell in found]
+    if spelling(event) not in words or len(set(words)) > 2:
+        raise ValueError(
+            f"event={event!r} must be one of the outcome's two values, "
+            f"but it holds {listing(found)}"
+        )
+    return np.array([word == spelling(event) for word in words], dtype=float)[codes]
+
+
+def read_clusters(cluster: Any, arms: Arms, arm: Array) -> Array:
+    """Each row's cluster, numbered from 0."""
+    codes, found = _read_levels(cluster, "cluster", len(arm))
+    if len(found) < _LEAST_CLUSTERS:
+        raise ValueError(f"expected at least {_LEAST_CLUSTERS} clusters, got {listing(found)}")
+    for position, label in enumerate(arms.labels):
+        if np.ptp(codes[arm == position]) == 0:
+            raise ValueError(
+                f"arm {label!r} lies in one cluster, so its effect and the cluster's are one"
+            )
+    return codes
+
+
+def _read_levels(values: Any, role: str, count: int) -> tuple[Array, list[Any]]:
+    codes, distinct = pd.factorize(read_vector(values, role, count))
+    gaps = [at for at, cell in enumerate(distinct) if spelling(cell) in cells.GAP_WORDS]
+    if missing := int(np.isin(codes, [-1, *gaps]).sum()):
+        raise ValueError(f"{role} is missing in {missing} of {count} rows")
+    return codes, distinct.tolist()
+
+
+def _is_dose(series: pd.Series, distinct: Any) -> bool:
+    numbers = pd.to_numeric(pd.Series(distinct[:1000], dtype=object), errors="coerce").astype(float)
+    if isinstance(series.dtype, pd.CategoricalDtype) or numbers.isna().any():
+        return False
+    if (numbers % 1 > 0).any():
+        return len(distinct) > _MOST_FRACTIONS
+    are_codes = numbers.min() in (0, 1) and np.ptp(numbers) == len(distinct) - 1
+    has_rows = series.value_counts().min() >= _ROWS_PER_CODE
+    return len(distinct) > (_MOST_CODES if are_codes and has_rows else _MOST_WHOLE_NUMBERS)
+
+
 def read_arms(series: pd.Series, control: Any) -> tuple[Arms, Array]:
     positions, distinct = pd.factorize(series)
-    numbers = pd.to_numeric(pd.Series(distinct[:1000], dtype=object), errors="coerce").astype(float)
-    is_crowded = len(distinct) > (10 if (numbers % 1 > 0).any() else max(20, len(series) / 10))
-    if is_crowded and numbers.notna().all():
+    if _is_dose(series, distinct):
         raise ValueError(
             f"the treatment looks continuous, with {len(distinct):,} distinct values, and this "
-            "needs discrete arms; group it into arms first"
+            "needs discrete arms; group it into arms first, or, if the numbers only name "
+            "unrelated arms, pass it as a category"
         )
     if len(distinct) > MAX_ARMS:
         raise ValueError(f"the treatment has {len(distinct):,} arms; the limit is {MAX_ARMS}")

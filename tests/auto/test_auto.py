@@ -92,3 +92,51 @@ def test_rare_strong_responders_count_amid_heavy_tails():
     X, y, treatment = simulate(3000, 3, lambda X: X[:, 0], lambda X: 0, responders)
     model = rda.backbone(folds=2).fit(X, y, treatment=treatment)
     assert model.effect(X).mean() == pytest.approx(0.6, abs=0.25)
+
+
+def ripples(X):
+    directions = np.random.default_rng(5).normal(0, 0.6, (X.shape[1], 12))
+    return np.sin(X @ directions + np.arange(12)).sum(1)
+
+
+def test_treating_the_worst_off_is_not_taken_for_an_effect():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1200, 6))
+    treatment = rng.random(1200) < 1 / (1 + np.exp(0.8 * ripples(X)))
+    y = ripples(X) + 0.6 * rng.normal(size=1200)
+    model = rda.backbone(folds=4).fit(X, y, treatment=treatment)
+    low, high = model.effect_interval(X)
+    assert distance(model.effect(X), 0 * y) < 0.15
+    assert np.mean((low <= 0) & (high >= 0)) > 0.9
+
+
+def test_heavy_tails_do_not_turn_the_mean_into_a_mode():
+    def lopsided(rng, count, treatment):
+        gain = np.where(rng.random(count) < 0.15, 4.0, 0) * treatment
+        return gain + rng.standard_t(3, count)
+
+    X, y, treatment = simulate(1500, 3, lambda X: X[:, 0], lambda X: 0, lopsided)
+    found = rda.backbone(folds=2).fit(X, y, treatment=treatment).effect(X).mean()
+    assert found == pytest.approx(rda.average_effect(X, y, treatment=treatment).value, abs=0.08)
+
+
+def test_a_subgroup_that_a_plain_test_finds_is_kept_and_covered():
+    rng = np.random.default_rng(1)
+    X, treatment = (rng.random((2000, 12)) < 0.25) * 1.0, rng.integers(0, 2, 2000)
+    y = X[:, 1] + treatment * (0.5 * X[:, 0] - 0.2) + rng.normal(size=2000)
+    inside, outside = (
+        y[(X[:, 0] == side) & (treatment == 1)].mean()
+        - y[(X[:, 0] == side) & (treatment == 0)].mean()
+        for side in (1, 0)
+    )
+    model, subgroup = rda.backbone(folds=3).fit(X, y, treatment=treatment), X[X[:, 0] == 1]
+    low, high = model.effect_interval(subgroup)
+    assert model.effect(subgroup).mean() - outside > 0.7 * (inside - outside) > 0.2
+    assert np.mean((low <= 0.3) & (high >= 0.3)) > 0.9
+
+
+def test_an_arm_without_events_is_not_certain():
+    X, treatment = np.random.default_rng(0).normal(size=(400, 2)), np.arange(400) % 2
+    model = rda.backbone(folds=2).fit(X, np.arange(400) == 0, treatment=treatment)
+    low, high = model.effect_interval(X)
+    assert low.max() < -0.01 and high.min() > 0.003

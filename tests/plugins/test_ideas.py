@@ -124,3 +124,15 @@ def test_three_treated_rows_give_finite_effects_that_survive_saving(name, tmp_pa
     rda.save(model, tmp_path / "model")
     assert np.isfinite(model.effect(X)).all()
     np.testing.assert_array_equal(rda.load(tmp_path / "model").effect(X), model.effect(X))
+
+
+def test_vegan_stops_only_once_its_first_stage_is_near_equilibrium():
+    model = rda.backbone("vegan").fit(STUDY.X, STUDY.y, treatment=STUDY.treatment)
+    assert np.mean(model.history_["prior discriminator"][-20:]) > 0.55
+
+
+@pytest.mark.parametrize("name", ["btarnet", "bcevae"])
+def test_intervals_count_the_error_that_every_thinned_network_shares(name):
+    # A short fit with little dropout is far off, and its thinned networks all agree.
+    low, high = fit(name, epochs=2, dropout=0.01).effect_interval(STUDY.X)
+    assert 0.8 < np.mean((low <= STUDY.effect) & (STUDY.effect <= high)) < 0.98

@@ -3,12 +3,14 @@ import pytest
 import torch
 from torch import nn
 
+import rda_core as rda
 from quick_backbones import quick
 from rda_core.testing.problem import Problem
-from rda_core.training.devices import present_device, seeded, torch_threads
-from rda_core.training.layers import ArmHeads
-from rda_core.training.network import Batch
+from rda_core.training.devices import place, present_device, seeded, torch_threads
+from rda_core.training.layers import ArmHeads, mlp
+from rda_core.training.network import Batch, Network
 from rda_core.training.optimiser import Adam
+from rda_core.training.trainer import Schedule, train
 
 STUDY = Problem.draw()
 
@@ -98,3 +100,59 @@ def test_the_thread_count_comes_back_after_an_error():
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)
+
+
+def test_a_wild_cell_counts_as_five_deviations_also_after_loading(tmp_path):
+    rda.save(model := fit(epochs=3), tmp_path / "model")
+    features = np.zeros((2, model.shape.features), dtype=np.float32)
+    features[:, 0] = 5, 262
+    for each in (model, rda.load(tmp_path / "model")):
+        np.testing.assert_allclose(*each.predict(features), atol=1e-6)
+
+
+def test_a_wild_outcome_does_not_steer_early_stopping():
+    rows = Batch(
+        torch.zeros(100, 1), torch.zeros(100).long(), torch.full((100,), 9.0), torch.ones(100)
+    )
+    with seeded(0):
+        network = Network(nn.Identity(), nn.Linear(1, 1, bias=False))
+        history = train(network, [rows], Schedule(1, 100, 0.1, 0, 0.5, is_standardised=True))
+    assert (history["training"], history["validation"]) == ([81], [25])
+
+
+def test_a_cluster_is_held_out_whole():
+    class Spy(Network):
+        def loss(self, batch):
+            trained.update(batch.outcome.tolist())
+            return super().loss(batch)
+
+    trained, cluster = set(), torch.arange(200) // 10
+    rows = Batch(torch.zeros(200, 1), cluster % 2, cluster / 4, torch.ones(200))
+    with seeded(0):
+        train(
+            Spy(nn.Identity(), nn.Linear(1, 2)), [rows], Schedule(1, 50, 0.1, 0, 0.3), (), cluster
+        )
+    assert len(trained) == 14
+
+
+@pytest.mark.parametrize("name", ["vegan", "bcevae", "site"])
+def test_training_and_adapting_under_a_float64_default(name):
+    torch.set_default_dtype(torch.float64)
+    try:
+        hooks = [rda.SecondStageAdversary(STUDY.X[:50])]
+        model = quick(name, epochs=2).fit(STUDY.X, STUDY.y, treatment=STUDY.treatment, hooks=hooks)
+        expected = model.effect(STUDY.X)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert np.isfinite(expected).all()
+    np.testing.assert_array_equal(model.effect(STUDY.X), expected)
+
+
+def test_a_network_whose_encoder_went_ahead_follows_it():
+    network = Network(nn.Linear(2, 2, device="meta"), nn.Linear(2, 2))
+    place(network, torch.device("meta"))
+    assert {parameter.device.type for parameter in network.parameters()} == {"meta"}
+
+
+def test_a_perceptron_takes_its_activation():
+    assert [type(layer) for layer in mlp(2, 3, 1, 1, activation=nn.Tanh)][1] is nn.Tanh

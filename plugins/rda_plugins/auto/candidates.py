@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from rda_core.protocols import Array
-from rda_plugins.auto.sample import Sample
-from rda_plugins.auto.terms import ABOVE, ANY_ARM, BELOW, FALL, LINE, RISE, Factor, Term, shaped
+from rda_core.regression.hinges import ABOVE, BELOW, FALL, LINE, RISE, knots_near, shaped
+from rda_core.regression.sample import Sample
+from rda_plugins.auto.terms import ANY_ARM, Factor, Term
 
 _QUANTILES = np.r_[0.01, np.linspace(0.02, 0.98, 49), 0.99]
 _KNOTS_TRIED = 4
@@ -86,18 +87,7 @@ class Candidates:
 
     @cached_property
     def _knots(self) -> list[Array]:
-        """Midpoints between neighbouring values, near evenly spread quantiles."""
-        knots = []
-        for values in self.features:
-            distinct = np.unique(values)
-            at = np.arange(len(distinct))
-            if len(distinct) > 12:
-                at = np.unique(
-                    np.searchsorted(distinct, np.quantile(values, _QUANTILES, method="lower"))
-                )
-            at = at[at < len(distinct) - 1]
-            knots.append((distinct[at] + distinct[at + 1]) / 2)
-        return knots
+        return [knots_near(values, _QUANTILES) for values in self.features]
 
     @cached_property
     def _rough(self) -> tuple[Array, Array]:

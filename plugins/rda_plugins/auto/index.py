@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import exprel
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import ridge_regression
 
 from rda_core.protocols import Array
-from rda_plugins.auto.sample import Sample
+from rda_core.regression.sample import Sample
+from rda_core.ridge import Ridge
 
 _MOST_FEATURES = 50
 _MOST_ROWS = 20_000
@@ -45,11 +46,14 @@ class IndexModel:
 
     def variance(self, features: Array, treated: int, control: int) -> Array:
         inputs = _inputs(features, self.used) - self.center
-        one, other = (
-            _jacobian(self.parameters, inputs, np.full(len(inputs), arm), self.reach, self.arms)
-            for arm in (treated, control)
-        )
-        return np.asarray((((one - other) @ self.deviations.T) ** 2).sum(1))
+        shared, own = _places(len(self.used), self.arms)
+        errors = np.zeros((len(inputs), len(self.parameters)))
+        for sign, arm in ((1, treated), (-1, control)):
+            slopes = _slopes(
+                self.parameters, inputs, np.full(len(inputs), arm), self.reach, self.arms
+            )
+            errors += sign * slopes @ self.deviations.T[np.r_[shared, own[arm]]]
+        return np.asarray((errors**2).sum(1))
 
 
 def fit_index(sample: Sample, rng: np.random.Generator) -> IndexModel:
@@ -64,21 +68,26 @@ def fit_index(sample: Sample, rng: np.random.Generator) -> IndexModel:
     variances[is_free] = 1.0
     weight, noise = sample.weights_for(sample.outcome - np.median(sample.outcome)), 0.5
     reach = np.array([-np.inf, np.inf])
+    shared, own = _places(width, sample.arms)
+    arm_rows = [np.flatnonzero(sample.arm == arm) for arm in range(sample.arms)]
     for round_ in range(_ROUNDS):
         # Only the score's direction matters, so its spread is held at 1.
         spread = (inputs @ parameters[:width]).std() + 1e-9
         parameters[:width] /= spread
         score = inputs @ parameters[:width]
         residuals = sample.residuals(_outcomes(parameters, inputs, reach, sample.arms))
-        jacobian = _jacobian(parameters, inputs, sample.arm, reach, sample.arms)
-        weighted = jacobian * (weight / noise)[:, None]
-        precision = weighted.T @ jacobian + np.diag(1 / variances)
+        slopes = _slopes(parameters, inputs, sample.arm, reach, sample.arms)
+        precision, gradient = np.diag(1 / variances), np.zeros(len(parameters))
+        for arm, rows in enumerate(arm_rows):
+            places, weighted = np.r_[shared, own[arm]], slopes[rows].T * weight[rows] / noise
+            precision[np.ix_(places, places)] += weighted @ slopes[rows]
+            gradient[places] += weighted @ residuals[rows]
         stretch = inputs.T @ score / len(sample)
         precision[:width, :width] += 1e4 * np.outer(stretch, stretch)
-        covariance = np.linalg.inv(precision)
+        covariance = _arrow_inverse(precision, shared, own)
         pull = parameters / variances
         pull[:width] -= stretch * (parameters[:width] @ pull[:width])
-        step = covariance @ (weighted.T @ residuals - pull)
+        step = covariance @ (gradient - pull)
         if round_ == 0:
             step[:width] = 0
         before = weight @ residuals**2 / noise + parameters @ (parameters / variances)
@@ -89,14 +98,15 @@ def fit_index(sample: Sample, rng: np.random.Generator) -> IndexModel:
             if weight @ missed**2 / noise + trial @ (trial / variances) <= before + 1:
                 break
         parameters, weight = trial, sample.weights_for(missed)
-        learned = np.clip(1 - np.diag(covariance) / variances, 1e-9, 1)
-        noise = weight @ missed**2 / max(len(sample) - learned.sum(), len(sample) / 10) + 1e-6
+        fit = Ridge(parameters, covariance, variances)
+        freedom = max(len(sample) - fit.determined.sum(), len(sample) / 10)
+        noise = weight @ missed**2 / freedom + 1e-6
         if round_ >= 2:
-            variances = np.where(is_free, 1.0, _updated(parameters, learned, groups, width))
+            variances = np.where(is_free, 1.0, _updated(fit, groups, width))
     values, vectors = np.linalg.eigh((covariance + covariance.T) / 2)
     deviations = (vectors * np.sqrt(np.maximum(values, 0))).T
     score = inputs @ parameters[:width]
-    reach = np.quantile(score, [0, 1]) + np.array([-0.5, 0.5])
+    reach = np.round(np.quantile(score, [0, 1]) * 2) / 2 + np.array([-0.75, 0.75])
     return IndexModel(used, center, reach, parameters, deviations, sample.arms)
 
 
@@ -105,13 +115,10 @@ def _inputs(features: Array, used: Array) -> Array:
     return np.asarray(np.clip(features[:, used], -_FURTHEST, _FURTHEST))
 
 
-def _updated(parameters: Array, learned: Array, groups: Array, width: int) -> Array:
-    squares, counts = np.bincount(groups, parameters**2), np.bincount(groups, learned)
+def _updated(fit: Ridge, groups: Array, width: int) -> Array:
     # Each weight's variance leans on the others', which suits both few and many causes.
-    typical = squares[:width].sum() / counts[:width].sum()
-    squares[:width] += _LEAN * typical / 10
-    counts = counts + _LEAN * (np.arange(len(counts)) < width)
-    return np.asarray(np.clip(squares / counts, 1e-9, 10)[groups])
+    guess, trust = fit.shared_variance(slice(width)) / 10, _LEAN * (groups < width)
+    return np.asarray(np.clip(fit.learned_variances(groups, guess, trust), 1e-9, 10))
 
 
 def _groups(width: int, arms: int) -> tuple[Array, Array]:
@@ -122,6 +129,25 @@ def _groups(width: int, arms: int) -> tuple[Array, Array]:
     return groups, np.isin(np.arange(len(groups)), np.r_[width, curves, curves + 1])
 
 
+def _places(width: int, arms: int) -> tuple[Array, Array]:
+    """The positions of the parameters that all arms share, and of each arm's own: (arms, count)."""
+    _, _, curves, lines = _split(
+        np.arange(width + 1 + arms * _CURVE + (arms + 1) * width), width, arms
+    )
+    return np.r_[np.arange(width + 1), lines[0]], np.hstack([curves, lines[1:]])
+
+
+def _arrow_inverse(precision: Array, shared: Array, own: Array) -> Array:
+    """No row ties two arms' own parameters, so only small blocks need inverting."""
+    blocks = own[:, :, None], own[:, None, :]
+    within, ties = np.linalg.inv(precision[blocks]), precision[own[:, :, None], shared]
+    response = np.zeros((len(precision), len(shared)))
+    response[shared], response[own] = np.eye(len(shared)), -within @ ties
+    covariance = response @ np.linalg.solve(precision[shared] @ response, response.T)
+    covariance[blocks] += within
+    return np.asarray(covariance)
+
+
 def _first_direction(sample: Sample) -> tuple[Array, Array]:
     """The features that ridge regressions within the arms lean on most, and their weights."""
     outcome = np.clip(sample.outcome, *np.quantile(sample.outcome, [0.02, 0.98]))
@@ -130,8 +156,8 @@ def _first_direction(sample: Sample) -> tuple[Array, Array]:
     for arm in np.unique(sample.arm):
         own, centred = features[sample.arm == arm], outcome[sample.arm == arm]
         own = own - own.mean(0)
-        ridge = Ridge(alpha=features.shape[1] / 2).fit(own, centred)
-        slopes[arm] = ridge.coef_ * np.sqrt(len(own))
+        ridge = ridge_regression(own, centred - centred.mean(), features.shape[1] / 2)
+        slopes[arm] = ridge * np.sqrt(len(own))
     spread = features.std(0)
     direction = np.linalg.svd(slopes, full_matrices=False)[2][0]
     most = max(min(_MOST_FEATURES, 600 // (sample.arms + 1)), 1)
@@ -162,12 +188,11 @@ def _outcomes(parameters: Array, inputs: Array, reach: Array, arms: int) -> Arra
     return np.asarray(_shapes(score, rate) @ curves.T + inputs @ (lines[0] + lines[1:]).T)
 
 
-def _jacobian(parameters: Array, inputs: Array, arm: Array, reach: Array, arms: int) -> Array:
+def _slopes(parameters: Array, inputs: Array, arm: Array, reach: Array, arms: int) -> Array:
+    """How each row's outcome moves with the shared parameters, and then with its own arm's."""
     direction, rate, curves, _ = _split(parameters, inputs.shape[1], arms)
     score, own, nudge = np.clip(inputs @ direction, *reach), curves[arm], 1e-3
     shapes = _shapes(score, rate)
     slope = ((_shapes(score + nudge, rate) - shapes) * own).sum(1) / nudge
     turn = (_bend(score, rate + nudge) - shapes[:, 2]) * own[:, 2] / nudge
-    masks = [(arm == each)[:, None] for each in range(arms)]
-    by_arm = [[part * mask for mask in masks] for part in (shapes, inputs)]
-    return np.column_stack([inputs * slope[:, None], turn, *by_arm[0], inputs, *by_arm[1]])
+    return np.column_stack([inputs * slope[:, None], turn, inputs, shapes, inputs])

@@ -1,167 +1,175 @@
-"""Mixing fitted members by their held-out error."""
+"""Weighing the kinds by a loss that is about effects: the R-loss (Nie and Wager 2021).
+
+A kind may predict outcomes well while the variation in its effects is noise, or confounding. So the
+outcome's expectation at given covariates is taken out first, and what is left is regressed on each
+kind's held-out effects, times the arm less its propensity.
+"""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
-from rda_core.progress import track
 from rda_core.protocols import Array
-from rda_plugins.auto.index import IndexModel, fit_index
-from rda_plugins.auto.sample import Member, Sample, has_two_heavy_tails
-from rda_plugins.auto.term_search import fit_terms
+from rda_core.regression.crossfit import held_out_log_odds
+from rda_core.regression.folds import deal, design_effect
+from rda_core.regression.prognosis import with_prognosis
+from rda_core.regression.sample import Sample
+from rda_plugins.auto.interactions import EFFECTS, fit_interactions
+from rda_plugins.auto.members import fit_kinds
+from rda_plugins.auto.offsets import arm_offsets
+from rda_plugins.auto.stack import Kind, Stack, differences, predict
 from rda_plugins.auto.terms import TermModel
-from rda_plugins.auto.trees import TreeModel, fit_trees
 
-# A kind with a smaller share is dropped, which saves its time at each prediction.
+# A smaller share is dropped, which saves its time at each prediction.
 _LEAST_SHARE = 0.07
 _MANY_ROWS = 20_000
-# From here on the folds' trees hardly differ, and they are the slowest to ask.
-_STEADY_TREES_ROWS = 4_000
-# The part of a kind's variation in effects that is real: often none, often all, or in between.
+# The prior standard deviation of a kind's share of the effects, about its share of the outcomes.
+_SHARE_SPREAD = 0.2
+# The part of the kinds' variation in effects that is real: often none, often all, or in between.
 _REAL = np.linspace(0, 1, 11)
-_REAL_PRIOR = np.log(np.r_[0.4, np.full(9, 0.3 / 9), 0.3])
-# Averaging the folds' fits removes part of the variance that each has alone.
-_LEFT_BY_AVERAGING = 0.6
+# A difference of probabilities is seldom constant, for it moves with the risk.
+_CHANCE_OF_NONE, _BINARY_CHANCE_OF_NONE, _CHANCE_BETWEEN = 0.4, 0.1, 0.3
+# An interaction that was picked from many fits the rows as two parameters would.
+_PARAMETERS_PER_INTERACTION = 2
+_INTERACTION_CELLS = 5_000_000
+# The members' posteriors leave out that their structure is chosen from the rows as well.
+_UNDERSTATEMENT = 1.15
+
+
+def learn_stack(versions: list[Sample], folds: int, rng: np.random.Generator) -> Stack:
+    """`versions` are the same rows with their gaps filled differently."""
+    sample = versions[0]
+    folds = min(folds, 3) if len(sample) > _MANY_ROWS else folds
+    fitted = fit_kinds(versions, deal(sample.arm, sample.cluster, folds, rng), rng)
+    held_out, prognosis = fitted.held_out, fitted.prognosis
+    is_process = np.arange(len(held_out)) == 0
+
+    residuals = np.array([sample.residuals(each) for each in held_out])
+    root = np.sqrt(sample.weights_for(np.median(residuals, axis=0)))
+    residuals[0] *= 1 + prognosis.tuned / len(sample)
+    outcome_shares = _best_mixture((residuals * root).T)
+    outcomes = np.tensordot(outcome_shares, held_out, 1)
+    chances = _propensities(sample, fitted.columns, outcomes.mean(1), int(rng.integers(2**31)))
+    loss = _RLoss.of(sample, outcomes, chances)
+
+    arm_shares = np.bincount(sample.arm, minlength=sample.arms) / len(sample)
+    effects = differences(held_out, arm_shares)
+    typical = effects.mean(1)
+    interactions = _interactions(sample, loss, rng)
+    plain = 0 * outcomes if interactions is None else predict(interactions, sample.features)
+    found = 0 if interactions is None else min(int(interactions.mean[1:].any(1).sum()), EFFECTS)
+    contest = _Contest(
+        loss,
+        np.array([loss.explained_by(each) for each in effects]),
+        prognosis.tuned_for_effects * is_process,
+        loss.explained_by(plain),
+        _PARAMETERS_PER_INTERACTION * found,
+        _BINARY_CHANCE_OF_NONE if sample.is_binary else _CHANCE_OF_NONE,
+    )
+    shares = contest.shares_near(outcome_shares)
+    real = contest.real_share(shares)
+
+    stacked = real * np.tensordot(shares, effects, 1) + (1 - real) * (shares @ typical + plain)
+    expected = (outcomes * chances).sum(1)
+    left = sample.outcome - expected - (stacked * loss.surprise).sum(1)
+    offsets, variances = arm_offsets(sample, loss.surprise, left)
+    bias = prognosis.unseen_bias(
+        sample, fitted.columns, outcomes.mean(1), outcome_shares @ residuals
+    )
+    kinds = tuple(
+        Kind(fitted.members[at], shares[at], arm_shares, typical[at], real)
+        for at in np.flatnonzero(shares)
+    )
+    inflation = _UNDERSTATEMENT * loss.clustering
+    return Stack(kinds, offsets - bias, variances + bias**2 / 2, interactions, inflation)
 
 
 @dataclass(frozen=True)
-class Kind:
-    """One kind of member, fitted without each fold, and its `share` of the stack.
+class _RLoss:
+    """`target` is the outcome less its expectation, weighted by `root`, less constant effects.
 
-    Its arms differ by `typical` on average, and the share `real` of the rest is kept.
+    `noise` is raised by the factor `clustering`, so that it measures the evidence in the rows.
     """
 
-    members: tuple[IndexModel | TermModel | TreeModel, ...]
-    share: float
-    arm_shares: Array
-    typical: Array
-    real: float
+    surprise: Array
+    root: Array
+    constants: Array
+    target: Array
+    noise: float
+    clustering: float
 
-    def predict(self, features: Array) -> Array:
-        outcomes = np.mean([member.predict(features) for member in self.members], axis=0)
-        varying = _differences(outcomes, self.arm_shares) - self.typical
-        return np.asarray(outcomes - (1 - self.real) * varying)
+    @classmethod
+    def of(cls, sample: Sample, outcomes: Array, chances: Array) -> "_RLoss":
+        residuals = sample.residuals(outcomes)
+        root = np.sqrt(sample.weights_for(residuals))
+        surprise = (sample.arm[:, None] == np.arange(sample.arms)) - chances
+        constants = np.linalg.qr(surprise[:, 1:] * root[:, None])[0]
+        target = (sample.outcome - (outcomes * chances).sum(1)) * root
+        scores = surprise.T * residuals * root**2
+        clustering = float(np.mean([design_effect(each, sample.cluster) for each in scores]))
+        noise = clustering * np.mean((residuals * root) ** 2) + 1e-12
+        return cls(
+            surprise, root, constants, target - constants @ (target @ constants), noise, clustering
+        )
 
-    def variance(self, features: Array, treated: int, control: int) -> Array:
-        if isinstance(self.members[0], TreeModel):
-            # Trees have no variance of their own. Folds share most rows, so theirs is scaled up.
-            each = np.array([member.predict(features) for member in self.members])
-            return np.asarray((each[:, :, treated] - each[:, :, control]).var(0, ddof=1) * 3)
-        own = [member.variance(features, treated, control) for member in self.members]  # type: ignore[union-attr]
-        return np.asarray(_LEFT_BY_AVERAGING * np.mean(own, axis=0))
+    def explained_by(self, effects: Array) -> Array:
+        """The part of `target` that these effects (rows, arms) claim."""
+        claimed = (effects * self.surprise).sum(1) * self.root
+        return np.asarray(claimed - self.constants @ (claimed @ self.constants))
 
 
 @dataclass(frozen=True)
-class Stack:
-    """A weighted mean of kinds, plus each arm's `offsets`, which have `offset_variances`."""
+class _Contest:
+    """What the kinds and the plain interactions claim, and how many parameters flatter each."""
 
-    kinds: tuple[Kind, ...]
-    offsets: Array
-    offset_variances: Array
+    loss: _RLoss
+    claims: Array
+    parameters: Array
+    plain_claim: Array
+    plain_parameters: float
+    chance_of_none: float
 
-    @classmethod
-    def learn(cls, versions: list[Sample], folds: int, rng: np.random.Generator) -> Self:
-        """`versions` are the same rows with their gaps filled differently."""
-        folds = min(folds, 3) if len(versions[0]) > _MANY_ROWS else folds
-        fold = _deal(versions[0].arm, folds, rng)
-        sample = versions[0][fold >= 0]
-        fitted: list[tuple[IndexModel | TermModel | TreeModel, ...]] = []
-        held_out = np.zeros((3, len(sample), sample.arms))
-        for held in track(range(folds), "Fitting"):
-            version, is_held = versions[held % len(versions)], fold == held
-            fitting = version[~is_held]
-            terms = fit_terms(fitting, rng)
-            fitted.append((fit_index(fitting, rng), terms, fit_trees(fitting, rng, terms)))
-            for kind, member in enumerate(fitted[-1] if is_held.any() else ()):
-                held_out[kind, is_held[fold >= 0]] = _predict(member, version.features[is_held])
-        residuals = np.array([sample.residuals(each) for each in held_out])
-        shares = _shares(sample, residuals)
-        stacked, arm_shares = (
-            shares @ residuals,
-            np.bincount(sample.arm, None, sample.arms) / len(sample),
+    def real_share(self, shares: Array) -> float:
+        """The part of the variation that goes to these kinds: 0 if that is likelier than not."""
+        claim, left = shares @ self.claims - self.plain_claim, self.loss.target - self.plain_claim
+        fits = (_REAL * (claim @ left) - _REAL**2 * (claim @ claim) / 2) / self.loss.noise
+        fits -= _REAL * (shares @ self.parameters - self.plain_parameters)
+        prior = np.full(len(_REAL), _CHANCE_BETWEEN / (len(_REAL) - 2))
+        prior[[0, -1]] = self.chance_of_none, 1 - _CHANCE_BETWEEN - self.chance_of_none
+        posterior = softmax(np.log(prior) + fits)
+        return 0.0 if posterior[0] > 0.5 else float(posterior @ _REAL)
+
+    def shares_near(self, outcome_shares: Array) -> Array:
+        """Effects are seen through much noise, so the shares of the outcomes are the prior."""
+        real, count = self.real_share(outcome_shares), len(self.loss.target)
+        missed = self.loss.target - (1 - real) * self.plain_claim - real * self.claims
+        missed *= (1 + real * self.parameters / count)[:, None]
+        pull = (np.eye(len(missed)) - outcome_shares[:, None]) / _SHARE_SPREAD
+        return _best_mixture(np.vstack([missed.T, pull * np.sqrt(self.loss.noise)]))
+
+
+def _propensities(sample: Sample, columns: Array, prognosis: Array, seed: int) -> Array:
+    """Each row's cross-fitted chance of each arm."""
+    inputs, odds = with_prognosis(sample.features[:, columns], prognosis), []
+    for arm in range(sample.arms == 2, sample.arms):
+        odds.append(
+            held_out_log_odds(inputs, sample.arm == arm, seed, sample.weight, sample.cluster)
         )
-        kinds = []
-        for kind in np.flatnonzero(shares).tolist():
-            differences = _differences(held_out[kind], arm_shares)
-            typical = differences.mean(0)
-            varying = shares[kind] * (differences - typical)[np.arange(len(sample)), sample.arm]
-            real = _real_share(sample, stacked, varying)
-            stacked = stacked + (1 - real) * varying
-            members = tuple(each[kind] for each in fitted)
-            if isinstance(members[0], TreeModel) and len(sample) > _STEADY_TREES_ROWS:
-                members = members[:2]
-            kinds.append(Kind(members, shares[kind], arm_shares, typical, real))
-        return cls(tuple(kinds), *_offsets(sample, stacked))
-
-    def predict(self, features: Array) -> Array:
-        return np.asarray(sum(k.share * _predict(k, features) for k in self.kinds) + self.offsets)
-
-    def variance(self, features: Array, treated: int, control: int) -> Array:
-        """The kinds' own variances, and their disagreement."""
-        shares = np.array([kind.share for kind in self.kinds])
-        variance = shares @ [kind.variance(features, treated, control) for kind in self.kinds]
-        if len(shares) > 1:
-            outcomes = np.array([kind.predict(features) for kind in self.kinds])
-            effects = outcomes[:, :, treated] - outcomes[:, :, control]
-            variance += shares**2 @ (effects - shares @ effects) ** 2
-        return np.asarray(variance + self.offset_variances[[treated, control]].sum())
+    chances = expit(np.column_stack([-odds[0], odds[0]] if sample.arms == 2 else odds))
+    return np.asarray(chances / chances.sum(1, keepdims=True))
 
 
-def pieces(features: Array) -> list[Array]:
-    """Parts small enough to stay in the processor's cache."""
-    return np.array_split(features, 1 + len(features) // 2048)
-
-
-def _predict(member: Member, features: Array) -> Array:
-    return np.concatenate([member.predict(piece) for piece in pieces(features)])
-
-
-def _differences(outcomes: Array, arm_shares: Array) -> Array:
-    return np.asarray(outcomes - (outcomes @ arm_shares)[:, None])
-
-
-def _deal(arm: Array, folds: int, rng: np.random.Generator) -> Array:
-    """Each row's fold, even within arms. An arm's only row is -1, for no fit can spare it."""
-    fold = np.empty(len(arm), dtype=int)
-    fold[np.lexsort([rng.random(len(arm)), arm])] = np.arange(len(arm)) % folds
-    return np.where(np.bincount(arm)[arm] > 1, fold, -1)
-
-
-def _shares(sample: Sample, residuals: Array) -> Array:
-    """The convex combination with the least held-out squared error."""
-    weighted = residuals * np.sqrt(sample.weights_for(np.median(residuals, axis=0)))
-    system = np.vstack([weighted.T / (np.linalg.norm(weighted) + 1e-12), np.ones(len(residuals))])
-    shares = nnls(system, np.r_[np.zeros(len(sample)), 1])[0]
+def _best_mixture(errors: Array) -> Array:
+    """The convex combination of the columns that has the least sum of squares."""
+    system = np.vstack([errors / (np.linalg.norm(errors) + 1e-12), np.ones(errors.shape[1])])
+    shares = nnls(system, np.r_[np.zeros(len(errors)), 1])[0]
     shares = np.where(shares >= _LEAST_SHARE * shares.sum(), shares, 0)
     return np.asarray(shares / shares.sum())
 
 
-def _real_share(sample: Sample, residuals: Array, varying: Array) -> float:
-    """How much of the `varying` part of the predictions the held-out outcomes bear out.
-
-    A kind may earn its share by predicting outcomes while the variation in its effects is noise.
-    """
-    errors = (residuals + (1 - _REAL[:, None]) * varying) ** 2 @ sample.weights_for(residuals)
-    return float(softmax(_REAL_PRIOR - len(sample) / 2 * np.log(errors + 1e-300)) @ _REAL)
-
-
-def _offsets(sample: Sample, residuals: Array) -> tuple[Array, Array]:
-    """Give back the part of each arm's mean that discounting outliers took away.
-
-    The arms share the correction except so far as the rows show that they differ. Outliers on both
-    sides probably cancel, so there the rows must show it clearly.
-    """
-    taken = residuals * (sample.weight - sample.weights_for(residuals))
-    nothing = np.zeros(sample.arms), np.zeros(sample.arms)
-    if sample.is_median or not taken.any():
-        return nothing
-    totals = np.bincount(sample.arm, sample.weight, sample.arms) + 1e-9
-    means, common = np.bincount(sample.arm, taken, sample.arms) / totals, taken.sum() / totals.sum()
-    noise = np.bincount(sample.arm, taken**2, sample.arms) / totals**2
-    between = max(means.var(ddof=1) - noise.mean(), 0)
-    if between < 5 * noise.mean() and has_two_heavy_tails(residuals, sample.arm):
-        return nothing
-    return common + between / (between + noise.mean()) * (means - common), noise
+def _interactions(sample: Sample, loss: _RLoss, rng: np.random.Generator) -> TermModel | None:
+    at = rng.permutation(len(sample))[: _INTERACTION_CELLS // sample.features.shape[1]]
+    surprise, noise = loss.surprise[at] * loss.root[at, None], loss.clustering * loss.target.var()
+    return fit_interactions(sample.features[at], surprise, loss.target[at], noise + 1e-12, rng)

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from rda_core.protocols import Array
+from rda_core.regression.hinges import score_test
+from rda_core.regression.sample import Sample
 from rda_plugins.auto.candidates import Candidates
-from rda_plugins.auto.sample import Sample
 from rda_plugins.auto.terms import ANY_ARM, MOST_FACTORS, Term, TermModel
 
 _MOST_TERMS = 120
@@ -20,16 +21,18 @@ _MOST_ROWS = 6_000
 _GROWTH = 0.6
 _DRAWS = 12
 _STEPS_PER_TERM = 22
+# Past these sizes the search gets no longer: a surface that needs more terms suits another kind.
+_GROWN_TERMS, _AVERAGED_TERMS = 50, 25
 
 
 def fit_terms(sample: Sample, rng: np.random.Generator) -> TermModel:
     chosen = np.sort(rng.permutation(len(sample))[:_MOST_ROWS])
     search = _Search(sample[chosen], rng)
     step = 0
-    while step < 100 + _STEPS_PER_TERM * len(search.terms):
+    while step < 100 + _STEPS_PER_TERM * min(len(search.terms), _GROWN_TERMS):
         search.step(birth_chance=0.6)
         step += 1
-    visited, states, steps = [], [], 200 + _STEPS_PER_TERM * len(search.terms)
+    visited, states, steps = [], [], 200 + _STEPS_PER_TERM * min(len(search.terms), _AVERAGED_TERMS)
     for step in range(steps):
         search.step(birth_chance=0.5)
         visited.append(search.current())
@@ -107,9 +110,8 @@ class _Search:
         values = offer.values
         squares = np.einsum("cr,cr->c", values, values) + 1e-12
         overlap = (self.columns[: len(self.terms)] @ values.T).astype(float)
-        fresh = squares - ((self.whitener @ overlap) ** 2).sum(0)
-        is_new = fresh > 1e-3 * squares
-        strength = (values @ self.residual) ** 2 / np.where(is_new, fresh, np.inf) / self.noise
+        gains = score_test(squares, ((self.whitener @ overlap) ** 2).sum(0), values @ self.residual)
+        is_new, strength = ~np.isnan(gains), np.nan_to_num(gains) / self.noise
         odds = _log_bayes_factor(strength, len(self.sample)) + np.log(_GROWTH * offer.prior)
         ranked = np.where(is_new, odds, -np.inf) + self.rng.gumbel(size=len(odds))
         threshold = self.rng.gumbel()

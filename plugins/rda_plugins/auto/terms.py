@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rda_core.protocols import Array
+from rda_core.regression.hinges import shaped
 
-LINE, RISE, FALL, ABOVE, BELOW = range(5)
 ANY_ARM = -1
 MOST_FACTORS = 3
 
@@ -25,14 +25,6 @@ class Term(NamedTuple):
 
     arm: int
     factors: tuple[Factor, ...]
-
-
-def shaped(values: Array, shape: int, knots: Array | float) -> Array:
-    if shape == LINE:
-        return np.asarray(values - knots)
-    if shape in (RISE, FALL):
-        return np.maximum(values - knots if shape == RISE else knots - values, 0)
-    return np.asarray(values > knots if shape == ABOVE else values <= knots, dtype=np.float32)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,11 @@ import lightgbm
 import numpy as np
 
 from rda_core.protocols import Array
-from rda_plugins.auto.sample import Member, Sample
+from rda_core.regression.folds import deal
+from rda_core.regression.hinges import LEAST_GROUP, knots_near
+from rda_core.regression.sample import Sample
+
+_QUANTILES = np.linspace(0, 1, 62)
 
 
 @dataclass(frozen=True)
@@ -19,10 +23,11 @@ class TreeModel:
     arms: int
 
     def predict(self, features: Array) -> Array:
-        inputs = [
-            _with_arm(features, np.full(len(features), a), self.arms) for a in range(self.arms)
-        ]
-        return np.column_stack([self._booster.predict(each, num_threads=1) for each in inputs])
+        inputs, outcomes = _with_arm(features, np.zeros(len(features)), self.arms), []
+        for indicators in np.eye(self.arms):
+            inputs[:, features.shape[1] :] = indicators
+            outcomes.append(self._booster.predict(inputs, num_threads=1))
+        return np.column_stack(outcomes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TreeModel, (self.text, self.arms)
@@ -32,19 +37,23 @@ class TreeModel:
         return lightgbm.Booster(model_str=self.text)
 
 
-def fit_trees(sample: Sample, rng: np.random.Generator, pilot: Member) -> TreeModel:
-    """The `pilot`'s residuals say which rows are outliers."""
-    inputs = _with_arm(sample.features, sample.arm, sample.arms)
-    is_held = np.arange(len(sample)) % 8 == 7
-    weight = sample.weights_for(sample.residuals(pilot.predict(sample.features)))
+def fit_trees(sample: Sample, weight: Array, rng: np.random.Generator) -> TreeModel:
+    """LightGBM sees only which knots a value lies between, so it cannot write a value down."""
+    knots = [knots_near(values, _QUANTILES) for values in sample.features.T]
+    bins = [np.searchsorted(*pair) for pair in zip(knots, sample.features.T, strict=True)]
+    inputs = _with_arm(np.array(bins, dtype=np.float32).T, sample.arm, sample.arms)
+    is_held = deal(sample.arm, sample.cluster, 8, rng) == 0
+    repeats = 1 if sample.cluster is None else len(sample) / len(np.unique(sample.cluster))
     settings = {
         # With many rows, fewer and bolder trees do as well, and answer sooner.
         "learning_rate": 0.08 if len(sample) < 3_000 else 0.2,
         "num_leaves": int(np.clip(len(sample) // 200, 6, 31)),
-        "min_data_in_leaf": 10,
+        # LightGBM counts a leaf's rows by their weight, and a leaf should hold several people.
+        "min_data_in_leaf": int(LEAST_GROUP * max(2, weight.max() / weight.mean() * repeats)),
         "feature_fraction": 0.7,
         "lambda_l2": 3,
-        "max_bin": 63,
+        "max_bin": len(_QUANTILES) + 2,
+        "min_data_in_bin": 1,
         "num_threads": 1,
         "force_col_wise": True,
         "seed": int(rng.integers(2**31)),
@@ -56,7 +65,24 @@ def fit_trees(sample: Sample, rng: np.random.Generator, pilot: Member) -> TreeMo
     )
     stop = lightgbm.early_stopping(20, verbose=False)
     booster = lightgbm.train(settings, fitting, 300, [held], callbacks=[stop])
-    return TreeModel(booster.model_to_string(), sample.arms)
+    return TreeModel(_in_feature_units(booster, knots), sample.arms)
+
+
+def _in_feature_units(booster: Any, knots: list[Array]) -> str:
+    """The trees' text, with each threshold between bins replaced by the knot that parts them."""
+    lines, features = [], []
+    for line in booster.model_to_string().splitlines():
+        key, _, values = line.partition("=")
+        if key == "split_feature":
+            features = [int(feature) for feature in values.split()]
+        elif key == "threshold":
+            cuts = zip(features, map(float, values.split()), strict=True)
+            placed = [knots[at][int(cut)] if at < len(knots) else cut for at, cut in cuts]
+            line = "threshold=" + " ".join(repr(float(cut)) for cut in placed)
+        # The sizes, in bytes, no longer hold, and LightGBM can do without them.
+        if key != "tree_sizes":
+            lines.append(line)
+    return "\n".join(lines)
 
 
 def _with_arm(features: Array, arm: Array, arms: int) -> Array:

@@ -5,7 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from rda_core.population.linear import (
+from rda_core.protocols import Array
+from rda_core.regression.hinges import RISE, knots_near, score_test, shaped
+from rda_core.regression.linear import (
     Linear,
     expected,
     slope,
@@ -13,7 +15,6 @@ from rda_core.population.linear import (
     standardised,
     with_intercept,
 )
-from rda_core.protocols import Array
 
 _MOST_COLUMNS = 300
 _SHORTLIST = 40
@@ -21,7 +22,7 @@ _ROUNDS = 3
 _TERMS_PER_ROUND = 12
 _ROWS_PER_TERM = 12
 _SEARCH_ROWS = 10_000
-_KNOTS = (0.15, 0.5, 0.85)
+_KNOTS = np.array([0.15, 0.5, 0.85])
 # In ranges of an input.
 _MARGIN = 0.25
 # In log-odds.
@@ -42,7 +43,7 @@ class _Terms:
     def __call__(self, inputs: Array) -> Array:
         first = inputs[:, self.first]
         is_hinge = ~np.isnan(self.knots)
-        return np.where(is_hinge, np.fmax(first - self.knots, 0), first * inputs[:, self.second])
+        return np.where(is_hinge, shaped(first, RISE, self.knots), first * inputs[:, self.second])
 
     def __getitem__(self, at: Array) -> "_Terms":
         return _Terms(self.first[at], self.second[at], self.knots[at])
@@ -136,8 +137,8 @@ def _candidates(inputs: Array, residual: Array) -> _Terms:
     wave = np.abs(residual @ np.sin(2 * centred)) / np.sqrt(len(inputs))
     curved = np.argsort(-np.maximum(np.diag(strength), wave), kind="stable")[: _SHORTLIST // 3]
     bent = np.union1d(curved, [len(strength) - 1])
-    knots = np.quantile(inputs[:, bent], _KNOTS, axis=0).ravel()
-    bent = np.tile(bent, len(_KNOTS))
+    each = [knots_near(inputs[:, at], _KNOTS) for at in bent]
+    bent, knots = np.repeat(bent, [len(own) for own in each]), np.concatenate(each)
     return _Terms(first[best], second[best], np.full(len(best), np.nan)) + _Terms(bent, bent, knots)
 
 
@@ -153,10 +154,10 @@ def _choose(offered: Array, basis: Array, residual: Array, weight: Array, room: 
     while len(chosen) < room:
         squares = left**2
         lengths = squares[:, :-1].sum(0)
-        usual = lengths * squares[:, -1].sum() / max(len(left) - basis.shape[1], 1)
+        usual = squares[:, -1].sum() / max(len(left) - basis.shape[1], 1)
         # Halfway to the sandwich variance, so that a few wild rows cannot buy a term.
-        variance = np.sqrt(usual * (squares[:, -1] @ squares[:, :-1])) + 1e-12
-        gains = (left[:, -1] @ left[:, :-1]) ** 2 / variance * (lengths > 1e-4 * size)
+        noise = np.sqrt(usual * (squares[:, -1] @ squares[:, :-1]) / (lengths + 1e-300)) + 1e-12
+        gains = np.nan_to_num(score_test(size, size - lengths, left[:, -1] @ left[:, :-1]) / noise)
         best = int(gains.argmax())
         if gains[best] < threshold:
             break

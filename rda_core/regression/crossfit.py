@@ -8,10 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from rda_core.population.linear import deviance, expected
-from rda_core.population.surface import Surface
 from rda_core.progress import track
 from rda_core.protocols import Array
+from rda_core.regression.folds import deal
+from rda_core.regression.linear import deviance, expected
+from rda_core.regression.surface import Surface
 
 _MANY_ROWS = 20_000
 _LEAST_TREE_ROWS = 100
@@ -31,22 +32,34 @@ class CrossFit:
     trees: int = 0
 
     @classmethod
-    def learn(cls, features: Array, y: Array, is_binary: bool, seed: int) -> Self:
-        """Needs two rows or more, on the scales that `Linear` asks for."""
-        folds = min(len(y), 5 if len(y) < _MANY_ROWS else 2)
-        order = np.random.default_rng(seed).permutation(len(y))
-        if is_binary:
-            order = order[np.argsort(y[order], kind="stable")]
-        fold = np.argsort(order) % folds
+    def learn(
+        cls,
+        features: Array,
+        y: Array,
+        is_binary: bool,
+        seed: int,
+        weight: Array | None = None,
+        cluster: Array | None = None,
+    ) -> Self:
+        """Needs two rows or clusters or more, on the scales that `Linear` asks for."""
+        weight = np.ones(len(y)) if weight is None else weight / weight.mean()
+        folds = 5 if len(y) < _MANY_ROWS else 2
+        fold = deal(y * is_binary, cluster, folds, np.random.default_rng(seed))
         surfaces = tuple(
-            Surface.learn(features[fold != held], y[fold != held], is_binary)
-            for held in track(range(folds), "Cross-fitting")
+            Surface.learn(features[at], y[at], is_binary, weight[at])
+            for at in track([fold != held for held in np.unique(fold)], "Cross-fitting")
         )
         scores = np.array([surface.scores(features) for surface in surfaces])
         smooth = cls(surfaces, is_binary, scores[fold, np.arange(len(y))])
         if len(y) < _LEAST_TREE_ROWS or y.min() == y.max():
             return smooth
-        return smooth._boosted(features, y, fold, scores, seed)
+        return smooth._boosted(features, y, weight, fold, scores, seed)
+
+    @property
+    def is_curved(self) -> bool:
+        """Whether most folds found a product, a hinge or a use for trees."""
+        bends = [len(surface.terms.knots) > 0 for surface in self.surfaces]
+        return self.trees > 0 or 2 * sum(bends) > len(bends)
 
     def predict(self, features: Array) -> Array:
         """The expected outcome of new rows, averaged over the folds."""
@@ -59,17 +72,19 @@ class CrossFit:
             total += expected(scores, self.is_binary)
         return total / len(self.surfaces)
 
-    def gap_variance(self, source: Array, weights: Array, target: Array) -> float:
-        """How unsure the fit is of its mean over `target` less its weighted mean over `source`."""
+    def gap_variance(self, source: Array, weights: Array, target: Array, shares: Array) -> float:
+        """How unsure the fit is of the difference between its weighted means over two samples."""
         variances = []
         for surface in self.surfaces:
-            gap = surface.gradient(target, np.full(len(target), 1 / len(target)), self.is_binary)
+            gap = surface.gradient(target, shares, self.is_binary)
             gap -= surface.gradient(source, weights, self.is_binary)
             variances.append(gap @ surface.linear.covariance @ gap)
         # Together the folds have seen every row.
         return float(np.mean(variances) * (1 - 1 / len(variances)))
 
-    def _boosted(self, features: Array, y: Array, fold: Array, scores: Array, seed: int) -> Self:
+    def _boosted(
+        self, features: Array, y: Array, weight: Array, fold: Array, scores: Array, seed: int
+    ) -> Self:
         import lightgbm
 
         settings = {
@@ -88,7 +103,9 @@ class CrossFit:
         for held, surface in enumerate(self.surfaces):
             inputs = np.column_stack([features[:, surface.columns], scores[held]])
             at = order[fold[order] != held][:_MOST_TREE_ROWS]
-            rows = lightgbm.Dataset(inputs[at], y[at], init_score=scores[held, at], params=settings)
+            rows = lightgbm.Dataset(
+                inputs[at], y[at], weight=weight[at], init_score=scores[held, at], params=settings
+            )
             boosters.append(lightgbm.Booster(settings, rows))
             held_inputs.append(inputs[fold == held])
         best = self
@@ -101,7 +118,7 @@ class CrossFit:
                     booster, held_inputs[held], stage * _TREES_PER_STAGE, _TREES_PER_STAGE
                 )
             before, after = (
-                deviance(s, y, self.is_binary).sum() for s in (best.held_out, held_out)
+                weight @ deviance(s, y, self.is_binary) for s in (best.held_out, held_out)
             )
             if after >= 0.997 * before:
                 break
@@ -112,3 +129,22 @@ class CrossFit:
 
 def _tree_scores(booster: Any, inputs: Array, start: int, count: int) -> Array:
     return np.asarray(booster.predict(inputs, start, count, raw_score=True, num_threads=1))
+
+
+def held_out_log_odds(
+    features: Array,
+    is_member: Array,
+    seed: int,
+    weight: Array | None = None,
+    cluster: Array | None = None,
+) -> Array:
+    """Each row's log-odds of membership, pulled towards the base rate as held-out rows ask.
+
+    Between two stacked samples, this is their log density ratio up to a constant.
+    """
+    y = is_member.astype(float)
+    weight = np.ones(len(y)) if weight is None else weight
+    base = np.log((weight @ y) / (weight @ (1 - y)))
+    scores = CrossFit.learn(features, y, True, seed, weight, cluster).held_out
+    options = [base + trust * (scores - base) for trust in np.linspace(0, 1, 11)]
+    return np.asarray(min(options, key=lambda option: weight @ deviance(option, y, True)))

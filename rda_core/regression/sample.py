@@ -1,8 +1,7 @@
-"""The rows that one member is fitted on, and the member's contract."""
+"""The rows that one model is fitted on, and how far each one counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 from scipy.special import gammaln
@@ -14,10 +13,14 @@ _DEGREES = np.array([1.5, 2.5, 4.0, 8.0, 100.0])
 
 @dataclass(frozen=True)
 class Sample:
+    """`owners` has, for each feature, the number of the column that it comes from."""
+
     features: Array
     arm: Array
     outcome: Array
     weight: Array
+    cluster: Array | None
+    owners: Array
     arms: int
     is_binary: bool
     is_median: bool
@@ -26,8 +29,14 @@ class Sample:
         return len(self.arm)
 
     def __getitem__(self, rows: Array) -> "Sample":
-        parts = self.features[rows], self.arm[rows], self.outcome[rows], self.weight[rows]
-        return Sample(*parts, self.arms, self.is_binary, self.is_median)
+        return replace(
+            self,
+            features=self.features[rows],
+            arm=self.arm[rows],
+            outcome=self.outcome[rows],
+            weight=self.weight[rows],
+            cluster=None if self.cluster is None else self.cluster[rows],
+        )
 
     @cached_property
     def has_spike(self) -> bool:
@@ -42,20 +51,13 @@ class Sample:
         if self.is_binary or (self.has_spike and not self.is_median):
             return self.weight
         if self.is_median:
-            inverse = 1 / np.maximum(np.abs(residuals), 0.5 * _scale(residuals) + 1e-6)
+            inverse = 1 / np.maximum(np.abs(residuals), 0.5 * robust_scale(residuals) + 1e-6)
             return np.asarray(self.weight * inverse / inverse.mean())
         return np.asarray(self.weight * robust_weights(residuals, self.arm))
 
 
-class Member(Protocol):
-    """A fitted model. It is a dataclass of arrays and JSON values, so that it can be saved."""
-
-    def predict(self, features: Array) -> Array:
-        """The outcome under each arm: (rows, arms)."""
-
-
 def robust_weights(residuals: Array, arm: Array) -> Array:
-    """Weights that tame heavy tails, while the fit still aims at the mean.
+    """Weights that tame heavy tails. What they take from each arm's mean is given back later.
 
     Two heavy tails get a Student t. One heavy tail, as with costs, carries part of the mean, so
     only its furthest rows are capped: a share that vanishes as rows accumulate.
@@ -63,13 +65,13 @@ def robust_weights(residuals: Array, arm: Array) -> Array:
     if has_two_heavy_tails(residuals, arm):
         return _student_weights(residuals)
     sizes = np.abs(residuals)
-    cap = max(np.quantile(sizes, 1 - len(sizes) ** -0.5), 4 * _scale(residuals), 1e-9)
+    cap = max(np.quantile(sizes, 1 - len(sizes) ** -0.5), 4 * robust_scale(residuals), 1e-9)
     return np.asarray(cap / np.maximum(sizes, cap))
 
 
 def has_two_heavy_tails(residuals: Array, arm: Array) -> bool:
     """Whether outliers fall evenly on both sides, overall and within each arm."""
-    centred, scale = residuals - np.median(residuals), _scale(residuals)
+    centred, scale = residuals - np.median(residuals), robust_scale(residuals)
     for distance in (3, 8):
         above, below = (np.bincount(arm, side * centred > distance * scale) for side in (1, -1))
         above, below = np.r_[above, above.sum()], np.r_[below, below.sum()]
@@ -80,13 +82,14 @@ def has_two_heavy_tails(residuals: Array, arm: Array) -> bool:
     return True
 
 
-def _scale(residuals: Array) -> float:
+def robust_scale(residuals: Array) -> float:
+    """The standard deviation of the bulk."""
     return float(1.48 * np.median(np.abs(residuals - np.median(residuals))))
 
 
 def _student_weights(residuals: Array) -> Array:
     degrees, squares = _DEGREES[:, None], residuals**2
-    variance = np.full_like(degrees, _scale(residuals) ** 2)
+    variance = np.full_like(degrees, robust_scale(residuals) ** 2)
     for _ in range(6):
         weights = (degrees + 1) / (degrees + squares / variance)
         variance = (weights * squares).sum(1, keepdims=True) / weights.sum(1, keepdims=True)

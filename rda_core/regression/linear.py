@@ -1,16 +1,16 @@
 """Linear and logistic regression that learn how far to shrink each coefficient (MacKay 1992)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit
 
 from rda_core.protocols import Array
+from rda_core.ridge import Ridge
 
 _STEPS = 8
 _VAGUE = 100.0
-_TINY = 1e-10
 
 
 @dataclass(frozen=True)
@@ -41,25 +41,32 @@ class Linear:
             if is_binary or not step:
                 rooted = basis * np.sqrt(weight * slope(scores, is_binary))[:, None]
                 gram = rooted.T @ rooted
-            covariance = np.linalg.inv(gram / noise + np.diag(1 / priors))
-            gradient = (weight * (y - expected(scores, is_binary))) @ basis / noise
-            move = covariance @ (gradient - coefficients / priors)
+            gradient = (weight * (y - expected(scores, is_binary))) @ basis
+            fit = Ridge.solve(gram, gram @ coefficients + gradient, priors, noise)
+            move = fit.coefficients - coefficients
             if is_binary:
                 # A full Newton step overshoots where the classes nearly separate.
                 move /= max(1, np.sqrt(np.mean((basis @ move) ** 2)) / 3)
             coefficients = coefficients + move
-            determined = np.clip(1 - np.diag(covariance) / priors, _TINY, 1)
+            fit = replace(fit, coefficients=coefficients)
             if not is_binary:
                 squares = weight @ (y - basis @ coefficients) ** 2
-                noise = max(squares / max(count - determined.sum(), 1), 1e-8)
+                noise = max(fit.learned_noise(float(squares), count), 1e-8)
             if shrink and width > 1:
-                priors[1:] = _priors(coefficients[1:], determined[1:], min(1, 2 * width / count))
-        return cls(coefficients, covariance)
+                # The fewer the rows for each coefficient, the more they share one prior variance.
+                own, shared = fit.learned_variances()[1:], fit.shared_variance(slice(1, None))
+                pooling = min(1, 2 * width / count)
+                priors = np.r_[_VAGUE, np.minimum(own ** (1 - pooling) * shared**pooling, _VAGUE)]
+        return cls(coefficients, fit.covariance)
+
+    @property
+    def errors(self) -> Array:
+        return np.asarray(np.sqrt(self.covariance.diagonal()))
 
     @property
     def significance(self) -> Array:
         """Each coefficient but the intercept, in standard errors."""
-        return np.asarray(np.abs(self.coefficients) / np.sqrt(np.diag(self.covariance)))[1:]
+        return np.asarray(np.abs(self.coefficients) / self.errors)[1:]
 
 
 def with_intercept(*blocks: Array) -> Array:
@@ -88,9 +95,3 @@ def spread(values: Array) -> Array:
     """Standard deviations, with 1 for a column that varies only by rounding."""
     deviation = values.std(0)
     return np.where(deviation > 1e-12 * np.abs(values.mean(0)), deviation, 1)
-
-
-def _priors(coefficients: Array, determined: Array, pooling: float) -> Array:
-    """The fewer the rows for each coefficient, the more they share one prior variance."""
-    own, shared = coefficients**2 / determined, coefficients @ coefficients / determined.sum()
-    return np.asarray(np.clip(own ** (1 - pooling) * shared**pooling, _TINY, _VAGUE))

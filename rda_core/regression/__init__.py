@@ -1,0 +1,1 @@
+"""Regressions on complete, standardised matrices, for the estimators to build on."""
