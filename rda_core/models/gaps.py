@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from rda_core.protocols import Array
-from rda_core.regression.hinges import LEAST_GROUP
 from rda_core.regression.linear import with_intercept
+from rda_core.table.limits import MIN_GROUP
 
 # Leaving a gap out biases an effect by the product of its two t statistics, over the root of the
 # row count, in standard errors. Chance passes this product about once in a thousand columns.
@@ -30,7 +30,7 @@ class InformativeGaps:
     def find(cls, rows: Array, features: Array, arm: Array, outcome: Array, weight: Array) -> Self:
         """`rows` are coded with their gaps, and `features` have those gaps filled."""
         counts = np.isnan(rows).sum(0)
-        columns = np.flatnonzero(np.minimum(counts, len(rows) - counts) >= LEAST_GROUP)
+        columns = np.flatnonzero(np.minimum(counts, len(rows) - counts) >= MIN_GROUP)
         if not len(columns):
             return cls(columns, np.zeros((1 + features.shape[1], 0)), np.zeros(0))
         at = np.random.default_rng(0).permutation(len(rows))[: _MOST_CELLS // features.shape[1]]

@@ -3,10 +3,9 @@
 import numpy as np
 
 from rda_core.protocols import Array
+from rda_core.table.limits import MIN_GROUP
 
 LINE, RISE, FALL, ABOVE, BELOW = range(5)
-# Nothing that is saved may rest on fewer rows than this.
-LEAST_GROUP = 5
 # The share of a candidate's squared length that must lie outside the fit.
 _LEAST_NEW = 1e-3
 
@@ -23,11 +22,11 @@ def shaped(values: Array, shape: int, knots: Array | float) -> Array:
 def knots_near(values: Array, quantiles: Array) -> Array:
     """Knots near the quantiles, or between all values if they are few.
 
-    Each is a round number between two neighbouring values, with `LEAST_GROUP` rows on either side.
+    Each is a round number between two neighbouring values, with `MIN_GROUP` rows on either side.
     """
     distinct, counts = np.unique(values, return_counts=True)
     below = np.cumsum(counts)
-    at = np.flatnonzero((below >= LEAST_GROUP) & (len(values) - below >= LEAST_GROUP))
+    at = np.flatnonzero((below >= MIN_GROUP) & (len(values) - below >= MIN_GROUP))
     if len(at) > min(len(quantiles), 12):
         nearest = np.searchsorted(below[at], quantiles * len(values)).clip(max=len(at) - 1)
         at = at[np.unique(nearest)]

@@ -11,11 +11,11 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from rda_core.protocols import Array
-from rda_core.regression.hinges import LEAST_GROUP
 from rda_core.regression.kernel import Kernel
 from rda_core.regression.linear import expected, slope
 from rda_core.regression.sample import Sample
 from rda_core.regression.scores import NormalScores
+from rda_core.table.limits import MIN_GROUP
 
 _JITTER = 1e-3
 # In standard deviations: inducing points are rounded to this.
@@ -35,11 +35,11 @@ class Basis:
         """Each inducing point is the mean of a group of like rows, from several clusters."""
         inputs = scores(sample.features)
         person = np.arange(len(sample)) if sample.cluster is None else sample.cluster
-        count = int(np.clip(len(inputs) // LEAST_GROUP, 1, most))
+        count = int(np.clip(len(inputs) // MIN_GROUP, 1, most))
         groups: list[list[int]] = [[]]
         for rows in neighbourhoods(inputs * kernel.scales, count):
             groups[-1] += rows.tolist()
-            if len(set(person[groups[-1]])) >= LEAST_GROUP:
+            if len(set(person[groups[-1]])) >= MIN_GROUP:
                 groups.append([])
         means = np.array([inputs[group].mean(0) for group in groups[:-1] or groups])
         return cls(scores, kernel, np.unique(np.round(means / _GRID) * _GRID, axis=0))

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from rda_core.protocols import Array
-from rda_core.regression.hinges import LEAST_GROUP
+from rda_core.table.limits import MIN_GROUP
 
 _KNOTS = 24
 
@@ -56,7 +56,7 @@ class NormalScores:
 
 
 def _run_starts(count: int) -> Array:
-    """Runs of `LEAST_GROUP` rows or more, shortest in the tails, where the scores bend most."""
-    groups = max(count // LEAST_GROUP, 1)
+    """Runs of `MIN_GROUP` rows or more, shortest in the tails, where the scores bend most."""
+    groups = max(count // MIN_GROUP, 1)
     starts = groups * np.sin(np.linspace(0, np.pi / 2, _KNOTS, endpoint=False)) ** 2
-    return np.asarray(np.unique(starts.astype(int)) * LEAST_GROUP)
+    return np.asarray(np.unique(starts.astype(int)) * MIN_GROUP)

@@ -10,12 +10,11 @@ from rda_core.protocols import Array
 from rda_core.table import cells
 from rda_core.table.cells import Level, spelling
 from rda_core.table.frames import as_frame, listing
-from rda_core.table.limits import MAX_ARMS
+from rda_core.table.limits import MAX_ARMS, MIN_GROUP
 
 # Past this many distinct numbers a treatment is a dose, unless they are codes with rows to spare.
 _MOST_FRACTIONS, _MOST_WHOLE_NUMBERS, _MOST_CODES = 10, 20, 50
 _ROWS_PER_CODE = 20
-_LEAST_CLUSTERS = 4
 
 
 @dataclass(frozen=True)
@@ -142,8 +141,8 @@ def read_outcome(y: Any, event: Any, count: int) -> Array:
 def read_clusters(cluster: Any, arms: Arms, arm: Array) -> Array:
     """Each row's cluster, numbered from 0."""
     codes, found = _read_levels(cluster, "cluster", len(arm))
-    if len(found) < _LEAST_CLUSTERS:
-        raise ValueError(f"expected at least {_LEAST_CLUSTERS} clusters, got {listing(found)}")
+    if len(found) < MIN_GROUP:
+        raise ValueError(f"expected at least {MIN_GROUP} clusters, got {listing(found)}")
     for position, label in enumerate(arms.labels):
         if np.ptp(codes[arm == position]) == 0:
             raise ValueError(

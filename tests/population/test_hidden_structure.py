@@ -196,7 +196,7 @@ def test_a_named_event_is_the_yes_of_a_yes_no_outcome():
         ({"y": ["Dead", "Alive", "Lost", "Dead"] * 100, "event": "Dead"}, "two values"),
         ({"y": ["Dead", None] * 200, "event": "Dead"}, "missing in 200"),
         ({"cluster": [1, 2, 3, None] * 100}, "cluster is missing in 100"),
-        ({"cluster": [1, 2] * 200}, "at least 4 clusters"),
+        ({"cluster": [1, 2] * 200}, "at least 5 clusters"),
         ({"cluster": [0, 1, 0, 2, 0, 3, 0, 4] * 50, "treatment": [0, 1] * 200}, "one cluster"),
         ({"treatment": np.arange(400) % 25}, "continuous"),
         ({"treatment": np.arange(400) % 21 * 5, "control": 0}, "continuous"),

@@ -9,10 +9,10 @@ from rda_core.models.backbone import Backbone
 from rda_core.models.data import TrainingData
 from rda_core.models.levels import CompactFeatures
 from rda_core.protocols import Array, Capabilities, State
-from rda_core.regression.hinges import LEAST_GROUP
 from rda_core.regression.process import pieces
 from rda_core.regression.sample import Sample
 from rda_core.state import from_state, to_state
+from rda_core.table.limits import MIN_GROUP
 from rda_core.threads import single_threaded
 from rda_core.training.hooks import TrainingHook
 from rda_plugins.auto.stack import Stack
@@ -98,7 +98,7 @@ def _reach(features: Array) -> Array:
 
     In an exponential tail, the last row is as far past the fifth as that is past the 25th.
     """
-    near, far = LEAST_GROUP - 1, min(LEAST_GROUP**2, len(features) // 2) - 1
+    near, far = MIN_GROUP - 1, min(MIN_GROUP**2, len(features) // 2) - 1
     ordered = np.sort(features, axis=0)
     low, high = 2 * ordered[[near, -1 - near]] - ordered[[far, -1 - far]]
     return np.array([np.floor(4 * low) / 4 - _MARGIN, np.ceil(4 * high) / 4 + _MARGIN], np.float32)

@@ -9,8 +9,9 @@ import numpy as np
 
 from rda_core.protocols import Array
 from rda_core.regression.folds import deal
-from rda_core.regression.hinges import LEAST_GROUP, knots_near
+from rda_core.regression.hinges import knots_near
 from rda_core.regression.sample import Sample
+from rda_core.table.limits import MIN_GROUP
 
 _QUANTILES = np.linspace(0, 1, 62)
 
@@ -49,7 +50,7 @@ def fit_trees(sample: Sample, weight: Array, rng: np.random.Generator) -> TreeMo
         "learning_rate": 0.08 if len(sample) < 3_000 else 0.2,
         "num_leaves": int(np.clip(len(sample) // 200, 6, 31)),
         # LightGBM counts a leaf's rows by their weight, and a leaf should hold several people.
-        "min_data_in_leaf": int(LEAST_GROUP * max(2, weight.max() / weight.mean() * repeats)),
+        "min_data_in_leaf": int(MIN_GROUP * max(2, weight.max() / weight.mean() * repeats)),
         "feature_fraction": 0.7,
         "lambda_l2": 3,
         "max_bin": len(_QUANTILES) + 2,
