@@ -39,8 +39,7 @@ class PriorMatching(Network):
 class VEGAN(NeuralBackbone):
     """`strength` weighs the first-stage adversary against the factual loss.
 
-    The default is Algorithm 1's, whose Gaussian log-likelihood is half of the squared error. Early
-    stopping waits for the adversary too.
+    The default is Algorithm 1's. Early stopping waits for the adversary too.
     """
 
     latent: int = 20
@@ -57,5 +56,6 @@ class VEGAN(NeuralBackbone):
         return PriorMatching(
             SamplingEncoder(shape.features, self.width, self.depth, self.latent),
             ArmHeads(self.latent, shape.arms, self.head_width, self.head_depth),
-            self.strength,
+            # A squared error is twice a Gaussian log-likelihood, where a cross-entropy is one.
+            self.strength / (2 if shape.is_binary else 1),
         )
