@@ -27,7 +27,7 @@ from rda_core.training.parts import as_module, dtype_of, run_encoder, run_head
 from rda_core.training.trainer import Schedule, train
 
 _SOURCE_ROWS = 4_096
-_SCHEDULE = Schedule(epochs=10, batch_size=128, learning_rate=2e-3)
+_SCHEDULE = Schedule(epochs=15, batch_size=128, learning_rate=2e-3)
 
 
 class Alignable(TableReader, Protocol):
