@@ -69,6 +69,7 @@ class ProcessModel:
     """`contrasts` is (arms, arms - 1), and `effect_weights` is (basis, arms - 1).
 
     `effect_covariance` is their posterior's: (basis, arms - 1, basis, arms - 1).
+    `baseline_variance` is the baseline's, on average over the training rows.
     """
 
     baseline: Basis
@@ -77,6 +78,7 @@ class ProcessModel:
     baseline_weights: Array
     effect_weights: Array
     effect_covariance: Array
+    baseline_variance: float
     is_binary: bool
 
     def predict(self, features: Array) -> Array:
@@ -89,8 +91,11 @@ class ProcessModel:
         beyond = np.maximum(self.effect.kernel.variance - (basis[:, 1:] ** 2).sum(1), 0)
         variance = ((basis @ covariance) * basis).sum(1) + contrast @ contrast * beyond
         if self.is_binary:
-            linear = self._linear_predictor(features)
-            variance *= (slope(linear[:, treated], True) + slope(linear[:, control], True)) ** 2 / 4
+            one, other = slope(self._linear_predictor(features)[:, [treated, control]], True).T
+            # Through the link, an error in the baseline is an error in the effect too.
+            variance = (
+                variance * (one + other) ** 2 / 4 + self.baseline_variance * (one - other) ** 2
+            )
         return np.asarray(variance)
 
     def _linear_predictor(self, features: Array) -> Array:

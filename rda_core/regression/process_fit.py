@@ -103,7 +103,10 @@ class ProcessFit:
         shape = varying.shape[1], sample.arms - 1
         weights = fit.coefficients[:split], fit.coefficients[split:].reshape(shape)
         posterior = fit.covariance[split:, split:].reshape(*shape, *shape).astype(np.float32)
-        model = ProcessModel(baseline, effect, contrasts, *weights, posterior, sample.is_binary)
+        doubt = float(np.vdot(level @ fit.covariance[:split, :split], level) / len(level))
+        model = ProcessModel(
+            baseline, effect, contrasts, *weights, posterior, doubt, sample.is_binary
+        )
         noise += covariance.cluster_variance * (sample.cluster is not None)
         precision = gram + np.diag(1 / variances)
         return cls(model, replace(rows, outcome=working), varying, blocks, precision, cross, noise)
