@@ -37,7 +37,9 @@ class Learner(Backbone):
         members = []
         for features in track(data.all_features, "Fitting econml"):
             members.append(seeded_copy(self.make(data), data.seed))
-            members[-1].fit(data.outcome, data.arm, X=features.astype(float), **weights)
+            takes_groups = "groups" in inspect.signature(members[-1].fit).parameters
+            groups = {"groups": data.cluster} if takes_groups and data.cluster is not None else {}
+            members[-1].fit(data.outcome, data.arm, X=features.astype(float), **weights, **groups)
         self.estimator_ = members[0] if len(members) == 1 else tuple(members)
 
     def predict(self, features: Array) -> Array:

@@ -51,10 +51,37 @@ def benchmark(
 ) -> pd.DataFrame:
     """Score every combination, and return one row for each. What is None comes from the `preset`.
 
-    `backbones` takes names or unfitted backbones, and `datasets` names or a `Study`; a dict labels
-    them. `data` is the folder of published data sets. In the folder `output`, each cell is kept as
-    it ends, so the same call resumes; the table, Markdown and a page are written there too.
-    `scheduler` is the address of a Dask scheduler.
+    Parameters
+    ----------
+    backbones : names or unfitted backbones, optional
+        A dict labels them.
+    methods, corruptions : sequence of str, optional
+    datasets : names or Study, optional
+        A dict labels them.
+    levels : sequence of float, optional
+        The strengths of the corruptions.
+    replications : int, optional
+    preset : str
+    data : path, optional
+        The folder of published data sets.
+    context : str, optional
+        The column whose values are environments.
+    output : path, optional
+        Each cell is kept in this folder as it ends, so the same call resumes. The table, Markdown
+        and a page are written there too.
+    n_jobs : int
+        The number of processes. -1 is one for each core.
+    scheduler : str, optional
+        The address of a Dask scheduler.
+    random_state : int or None
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> rda.benchmark(["auto", "tarnet"], ["none", "restore"], levels=[0.2], replications=2)
     """
     models = entries.labelled(backbones, lambda model: " ".join(repr(model).split()))
     tables = entries.labelled(datasets, lambda _: "table")

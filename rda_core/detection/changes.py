@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rda_core.detection.admission import Finding
-from rda_core.detection.evidence import K, Likelihood
+from rda_core.detection.evidence import Likelihood
 from rda_core.detection.search import LEAST_ROWS, Detection, detect
 from rda_core.detection.selection import selection_gain
 from rda_core.detection.setting import Setting
 from rda_core.detection.trials import trial_of
 from rda_core.faults.base import Fault, Proposal
-from rda_core.restoration.corruption import undo
+from rda_core.restoration.corruption import is_undone, undo
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.schema import Reading
 from rda_core.threads import single_threaded
 
 # In nats: the lead that makes a change likely, and one that makes it plain.
-_LIKELY, PLAIN = K("LIK", 4.0), K("PLA", 12.0)
+_LIKELY, PLAIN = 4.0, 12.0
 # Below this rate, a new fault is a few stray cells.
 _LEAST_RATE = 0.03
 
@@ -57,19 +57,14 @@ def changes(posterior: Posterior, reading: Reading) -> tuple[list[Change], Detec
         for each in now.findings
         if each.fault.rate > _LEAST_RATE
     ]
-    evident = set(now.posterior.corruption.faults) - {
-        *kept.corruption.faults,
-        *(f.fault for f in now.findings),
-    }
+    weighed = [*kept.corruption.faults, *(each.fault for each in now.findings)]
     found += [
         Change(f, False, True, False)
-        for f in evident
-        if _share_changed(now.posterior, reading, f) > _LEAST_RATE
+        for f in now.posterior.corruption.faults
+        if f not in weighed and _share_changed(now.posterior, reading, f) > _LEAST_RATE
     ]
     found += [
-        Change(f.fault, False, False, False)
-        for f in now.doubts
-        if f.verdict.lenient_odds > K("DOU", 0.0)
+        Change(f.fault, False, False, False) for f in now.doubts if f.verdict.lenient_odds > 0.0
     ]
     return found, now
 
@@ -82,11 +77,11 @@ def refutation(posterior: Posterior, reading: Reading, fault: Fault) -> tuple[fl
     setting = Setting(posterior.without(fault), reading)
     columns, cells = posterior.corruption.positions(fault), trial_of(setting, fault)
     trial, rate = cells.trial, min(fault.rate, 1 - 1e-4)
-    if len(trial.true.alone) < LEAST_ROWS or not fault.is_refutable:
+    if len(trial.true.alone) < LEAST_ROWS or not fault.is_refutable or _is_needed(setting, fault):
         return -np.inf, -np.inf
     parts = zip(trial.true, cells.false(fault), strict=True)  # type: ignore[arg-type]
     faulty = Likelihood(*((1 - rate) * true + rate * false for true, false in parts))
-    selection = _strays(Setting(posterior, reading), columns)
+    selection = _selection_left(Setting(posterior, reading), columns)
     reverse = replace(trial, true=faulty, selection=selection, unfollowed=np.zeros(2), is_far=False)
     evidence = reverse.weigh(Proposal(fault, rates=(1, 1)), trial.true)
     drift = setting.drift(columns)
@@ -95,7 +90,15 @@ def refutation(posterior: Posterior, reading: Reading, fault: Fault) -> tuple[fl
     )
 
 
-def _strays(setting: Setting, columns: list[int]) -> float:
+def _is_needed(setting: Setting, fault: Fault) -> bool:
+    """Whether most cells of a column can be read only under this fault."""
+    if not is_undone(fault, setting.batch):
+        return False
+    sent = setting.batch.rows[:, setting.posterior.corruption.positions(fault)]
+    return bool((np.isnan(sent).mean(0) - np.isnan(undo(fault, setting.batch)).mean(0)).max() > 0.5)
+
+
+def _selection_left(setting: Setting, columns: list[int]) -> float:
     """How far the repaired columns are from their shape in training: their `selection_gain`."""
     posterior, rows = setting.posterior, setting.tested.rows.copy()
     for at in set(columns) & set(posterior.repairs.by_cell):
@@ -110,9 +113,8 @@ def _strays(setting: Setting, columns: list[int]) -> float:
 
 def _share_changed(posterior: Posterior, reading: Reading, fault: Fault) -> float:
     """The share of rows that undoing the fault changes."""
-    batch = posterior.without(fault).repairs.batch(
-        posterior.without(fault).repairs.undo(reading, is_blind=True), reading
-    )
+    others = posterior.without(fault).repairs
+    batch = others.batch(others.undo(reading, is_blind=True), reading)
     sent, undone = batch.rows[:, posterior.corruption.positions(fault)], undo(fault, batch)
     return float(((sent != undone) & ~(np.isnan(sent) & np.isnan(undone))).any(1).mean())
 
@@ -125,15 +127,16 @@ def _is_idle(posterior: Posterior, reading: Reading, fault: Fault) -> bool:
 
 
 def _is_plain(found: Finding, setting: Setting, has_moved: bool) -> bool:
-    """A sorted table's chunks are narrow in some columns, and the profile is least exact there."""
+    """Whether no truthful shift, and no order of the rows, could have given this finding.
+
+    A sorted table's chunks are narrow in some columns, and the profile is least exact there.
+    """
     if found.verdict.odds < PLAIN:
         return False
     columns, rows = sorted(found.columns), setting.reading.rows
     is_constant = np.fmax.reduce(rows) == np.fmin.reduce(rows)
-    is_usual = setting.posterior.profile.marginals
-    constants = sum(
-        is_constant[at] and is_usual[at].alone.chances.max() < 0.9 for at in range(len(is_usual))
-    )
+    has_varied = [each.alone.chances.max() < 0.9 for each in setting.posterior.profile.marginals]
+    constants = (is_constant & has_varied).sum()
     is_lossless = (
         found.fault in setting.posterior.repairs.undone
         and not np.isnan(setting.batch.rows[:, columns]).all()
@@ -141,5 +144,6 @@ def _is_plain(found: Finding, setting: Setting, has_moved: bool) -> bool:
     if (has_moved or constants > 1) and not is_lossless:
         return False
     return (
-        found.verdict.gain - found.verdict.gain_alone > PLAIN or _strays(setting, columns) < PLAIN
+        found.verdict.gain - found.verdict.gain_alone > PLAIN
+        or _selection_left(setting, columns) < PLAIN
     )

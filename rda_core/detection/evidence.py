@@ -8,7 +8,6 @@ Each figure has two versions, along its first axis: for the training population,
 has moved.
 """
 
-import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,16 +16,15 @@ import numpy as np
 from rda_core.faults.base import Proposal
 from rda_core.protocols import Array
 
-
-def K(name, default):
-    return eval(os.environ.get(name, repr(default)))
-
-
 RATES = np.r_[np.geomspace(0.004, 0.45, 18), 0.55, 0.65, 0.75, 0.85, 0.92, 0.97, 0.99, 1]
 # The log Bayes factor of a rate that a fault cannot have.
 RULED_OUT = -1e12
 # A column's chance of having been selected on.
 _SELECTED = np.array([0.03, 0.4])
+# In nats for each row: the most that a shift in one column alone counts against most faults.
+_MOST_UNFOLLOWED = np.array([0.3, 0.5])
+# The same: what a fault in most rows must gain beyond that shift, if it looks like one.
+_ANOTHER_SITE = 0.05
 
 
 class Likelihood(NamedTuple):
@@ -118,17 +116,18 @@ class Trial:
         at = given.argmax(1)
         # Selection can give a column any shape, but a fault that foretells the shape is simpler.
         foretold = np.maximum(alone[at] - self.truthful - self.allowance.lumpiness * rows, 0)
-        credit = foretold * ((RATES[at] < 0.5) | (not proposal.mimics_shift) | self.is_far)
+        is_like_shift = (RATES[at] >= 0.5) & proposal.mimics_shift & (not self.is_far)
+        credit = foretold * ~is_like_shift
+        unfollowed = np.minimum(self.unfollowed, _MOST_UNFOLLOWED * rows)
+        unfollowed = np.where(is_like_shift, 2 * self.unfollowed + _ANOTHER_SITE * rows, unfollowed)
 
         def lead(credit: Array, allowed: float) -> Array:
-            shortfall = np.maximum(alone[at] - credit + allowed * self.unfollowed, 0)
+            shortfall = np.maximum(alone[at] - credit + allowed * unfollowed, 0)
             return np.asarray(
                 given - cost - (shortfall + allowed * self.allowance.strain * rows)[:, None]
             )
 
-        return Evidence(
-            proposal, lead(credit, 1), lead(foretold, K("LEN", 0.5)), given - cost, alone - cost
-        )
+        return Evidence(proposal, lead(credit, 1), lead(foretold, 0.5), given - cost, alone - cost)
 
     def _gains(
         self, proposal: Proposal, false: Likelihood, grid: Array | None

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rda_core.detection.evidence import RATES, K
+from rda_core.detection.evidence import RATES
 from rda_core.detection.pooling import Case
 from rda_core.detection.sampling import searched, take
 from rda_core.detection.screen import SURPRISING, surprise
@@ -28,9 +28,9 @@ from rda_core.table.schema import Reading
 from rda_core.threads import single_threaded
 
 # The log prior odds that an origin shares another's fault: in all its rows, or at any one rate.
-_SHARED = np.log(np.where(RATES == 1, K("SHA", 0.1), K("SHA", 0.1) / 50))
+_SHARED = np.log(np.where(RATES == 1, 0.1, 0.1 / 50))
 # The log odds that it then needs, and the rough gain in nats from which it is tested at all.
-_CONVINCING, _WORTH_TESTING = K("BOR", 2.0), 3.0
+_CONVINCING, _WORTH_TESTING = 2.0, 3.0
 _SCREENED_ROWS, _LEAST_SCREENED = 6_000, 30
 # Searching stops after this many origins in a row that show nothing new.
 _PATIENCE = 3

@@ -11,24 +11,24 @@ from functools import cached_property
 
 import numpy as np
 
-from rda_core.detection.evidence import RATES, RULED_OUT, Evidence, K, Trial
+from rda_core.detection.evidence import RATES, RULED_OUT, Evidence, Trial
 from rda_core.profile.distributions import normalised
 from rda_core.protocols import Array
 
 # A column's chance of a fault of its own, which is as likely to befall all rows as some.
-_FAULTY = K("FAU", 0.02) * np.r_[normalised(np.log(np.gradient(np.sqrt(RATES[:-1])))), 1] / 2
+_FAULTY = 0.02 * np.r_[normalised(np.log(np.gradient(np.sqrt(RATES[:-1])))), 1] / 2
 # In nats: the benefit of the doubt that values as sent get, which grows with the rows at stake.
-_BENEFIT = K("BEN", 1.0) + K("SURE", 3.0) * RATES
+_BENEFIT = 1.0 + 3.0 * RATES
 _DISTRUSTED_ODDS = 9
 # The chance of a common cause: among all columns, and among those that have lost cells.
-_COMMON, _COMMON_WITH_GAPS = K("COM", 0.01), K("COG", 0.6)
+_COMMON, _COMMON_WITH_GAPS = 0.01, 0.6
 # The shares of those columns that it may reach, and how far their rates stray, in logarithms.
-_REACHES, _RATE_SPREAD = K("REA", (0.4, 0.97)), 0.25
+_REACHES, _RATE_SPREAD = (0.4, 0.97), 0.25
 _COMMON_RATES = RATES[(RATES > 0.02) & (RATES < 0.5)]
-# The log odds from which a fault in under half the rows is used. Its rate shrinks with them.
 # In nats: one column's shift alone does not show that the population has moved.
-_ONE_COLUMN = K("ONE", 2.0)
-ACCEPTED = K("ACC", -1.0)
+_ONE_COLUMN = 2.0
+# The log odds from which a fault in under half the rows is used. Its rate shrinks with them.
+ACCEPTED = -1.0
 
 
 @dataclass(frozen=True)
@@ -115,10 +115,7 @@ class _Causes:
         if withheld.any():
             # Whatever drops cells may falsify them too, at any rate or about as often.
             typical = np.median(withheld[withheld > 0], keepdims=True)
-            scopes += [
-                (withheld > 0, _COMMON_WITH_GAPS * s, rates)
-                for s, rates in ((1 - K("TYP", 0.5), _COMMON_RATES), (K("TYP", 0.5), typical))
-            ]
+            scopes += [(withheld > 0, _COMMON_WITH_GAPS / 2, r) for r in (_COMMON_RATES, typical)]
         causes = [(1 - sum(chance for _, chance, _ in scopes), 0 * withheld, 0 * RATES)] + [
             (chance / len(rates) / len(_REACHES), reach * scope, _around(rate, _RATE_SPREAD))
             for scope, chance, rates in scopes

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from rda_core import registry
 from rda_core.detection.admission import SELF_EVIDENT, Admission, Finding
-from rda_core.detection.evidence import K
 from rda_core.detection.pooling import Case, Verdict, pool
 from rda_core.detection.setting import Setting
 from rda_core.detection.trials import ColumnTrial, RowTrial
@@ -101,22 +100,6 @@ class _Search:
         findings = [_finding(t, v) for t, v in zip(trials.values(), verdicts, strict=True) if v]
         if sum(found.is_self_evident for found in findings) <= _MANY and not is_second_look:
             findings += self._row_findings(setting, trials)
-        if K("DEBUG", 0):
-            print("drift", self.drift, "extrapolated", round(setting._extrapolated, 2))
-            for f in sorted(findings, key=lambda f: -f.verdict.gain)[:8]:
-                print(
-                    "  ",
-                    repr(f.fault)[:150],
-                    *(
-                        round(x, 1)
-                        for x in (
-                            f.verdict.odds,
-                            f.verdict.lenient_odds,
-                            f.verdict.gain,
-                            f.verdict.gain_alone,
-                        )
-                    ),
-                )
         before = self.open
         decided = Admission(self.posterior.profile.associations).decide(findings, before)
         self.open = {min(found.columns): found for found in decided.taken if not found.is_final}

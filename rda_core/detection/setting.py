@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rda_core.detection.evidence import Allowance, K
+from rda_core.detection.evidence import Allowance
 from rda_core.detection.selection import selection_gain
 from rda_core.faults.sent import Batch
 from rda_core.protocols import Array
@@ -16,16 +16,17 @@ from rda_core.table.schema import Reading
 # So few wild cells are gaps already, and need no fault.
 _FEW_WILD = 0.02
 # The share of true rows in which ties may fail: in the training population, and in another.
-_UNTIED = np.array(K("UNT", [0.02, 0.15]))
+_UNTIED = np.array([0.02, 0.15])
+_EXACT = 0.997
 # A tie that held in every training row may still fail in this many of them.
 _UNSEEN_FAILURES = 8
 # In nats for each row: what a fault may gain from a number's smoothing, or a level's score.
 _ROUGHNESS = 0.01
 # The same, for each nat that the other columns have moved, and for rows past the training range.
-_STRAIN_OF_MOVING, _STRAIN_OF_EXTRAPOLATING = K("MOV", 0.1), K("EXS", 0.4)
+_STRAIN_OF_MOVING, _STRAIN_OF_EXTRAPOLATING = 0.1, 0.4
 # In nats: a column with this much selection shows that the population has moved.
 _MOVED = 8
-_FURTHEST_MOVE = K("MOVC", 2.0)
+_FURTHEST_MOVE = 2.0
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,14 @@ class Setting:
         parameters = sum(max(len(each.marginal.mass) - 2, 0) for each in sent)
         is_smoothed = any(not len(each.codes) for each in sent)
         rough = _ROUGHNESS * (is_smoothed + 0.7 * min(sent[0].marginal.size - 1, 4))
-        untied = _UNTIED + _UNSEEN_FAILURES / count + [0, self._extrapolated]
-        strain = _STRAIN_OF_MOVING * self.moved(columns)
+        # A formula holds in any population that stays within the training range.
+        is_loose = (
+            np.delete(self.posterior.profile.associations[[*columns]], columns, 1).max(initial=0)
+            < _EXACT
+            or self._extrapolated > 0
+        )
+        untied = _UNTIED[[0, int(is_loose)]] + _UNSEEN_FAILURES / count + [0, self._extrapolated]
+        strain = _STRAIN_OF_MOVING * self.moved(columns) * is_loose
         strain += _STRAIN_OF_EXTRAPOLATING * self._extrapolated * (not is_far)
         return Allowance(
             np.minimum(untied, 1),

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rda_core.detection.evidence import RATES, Allowance, Evidence, K, Likelihood, Trial
+from rda_core.detection.evidence import RATES, Allowance, Evidence, Likelihood, Trial
 from rda_core.detection.selection import selection_gain, unfollowed_gain
 from rda_core.detection.setting import Setting
 from rda_core.faults.base import CellFault, Fault, Proposal, RowFault, significant
@@ -20,8 +20,8 @@ from rda_core.restoration.beliefs import on_grid_odds
 
 # In training ranges past the ends of that range.
 _FAR = 2.0
-# In nats: how unlikely a shift in one column alone is, and the most that it gains for each row.
-_UNFOLLOWED_COST, _MOST_UNFOLLOWED = np.array(K("UNC", [5, 0])), np.array(K("UNF", [0.3, 0.5]))
+# In nats: how unlikely a shift in one column alone is.
+_UNFOLLOWED_COST = np.array([5, 0])
 # In nats: the most that it counts for a reading to bring back levels that were gone.
 _MOST_RELIEF = 10.0
 
@@ -79,8 +79,7 @@ class ColumnTrial:
                 (1 - untied) * self.given.chances + untied * marginal.alone.chances
             )
             gains[drift] = self.setting.weight * unfollowed_gain(marginal, values, given)
-        most = _MOST_UNFOLLOWED * self.setting.weight * len(true.alone)
-        return np.asarray(np.clip(gains - _UNFOLLOWED_COST, 0, most))
+        return np.asarray(np.maximum(gains - _UNFOLLOWED_COST, 0))
 
     @cached_property
     def suspicion(self) -> float:
@@ -230,8 +229,8 @@ def _weigh_reading(
     is_read = ~np.isnan([each.values for each in read]).all(0) & (false.alone > 0)
     ties = np.ones(len(present))
     ties[present] = trial.true.given / trial.true.alone
-    strays = sum(selection_gain(each.marginal, each.values, trial.weight) for each in read)
-    cost = max(strays - max(trial.selection, 0), min(strays, -_MOST_RELIEF))
+    selection = sum(selection_gain(each.marginal, each.values, trial.weight) for each in read)
+    cost = max(selection - max(trial.selection, 0), min(selection, -_MOST_RELIEF))
     alone, allowance = false.alone[is_read], Allowance(trial.allowance.untied, 0, 0, np.zeros(2))
     even = Trial(
         Likelihood(alone * ties[is_read], alone),

@@ -23,12 +23,24 @@ def check_units(schema: Schema, posterior: Posterior, rows: Array) -> None:
         is_settled = at in posterior.corruption.trusted or at in posterior.repairs.by_cell
         if isinstance(marginal, NumberMarginal) and not is_settled:
             ratio = unit_ratio(marginal, sample[:, at])
-            if ratio and max(ratio, 1 / ratio) > _IMPOSSIBLE_RATIO:
+            if (
+                ratio
+                and max(ratio, 1 / ratio) > _IMPOSSIBLE_RATIO
+                and _fits_better(posterior, sample, at, ratio)
+            ):
                 name = schema.columns[at].name
                 raise StaleError(
                     f"column {name!r} is {describe_ratio(ratio)} its training scale, which is "
                     "likely a change of unit"
                 )
+
+
+def _fits_better(posterior: Posterior, rows: Array, column: int, ratio: float) -> bool:
+    """A chunk of a sorted, heavy-tailed table is far off scale too, but its rows bear that out."""
+    rows = rows[np.isfinite(rows[:, column])]
+    ((_, given),) = posterior.profile.conditionals(posterior.blank(rows), [column], posterior)
+    sent, converted = given.density(rows[:, column]), given.density(rows[:, column] / ratio) / ratio
+    return bool(np.log(converted / sent).sum() > 0)
 
 
 def unit_ratio(marginal: NumberMarginal, cells: Array) -> float | None:

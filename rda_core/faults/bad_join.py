@@ -60,9 +60,10 @@ class BadJoin(RowFault):
         starts = sorted(starts, key=lambda at: -_gain(alone[at]))[:_STARTS]
         if blocks := {tuple(sorted(_grow(batch, at, alone[at], cost))) for at in starts}:
             block = _best_cut(batch, sorted(blocks), cost)
-            yield Proposal(
-                cls(tuple(batch.columns[at].name for at in block)), cost * (len(block) - 1) + 2
-            )
+            # One level on its own is `Flipped`, and may only be recorded differently at this site.
+            if len(block) > 1 or batch.sent(block[0]).is_number:
+                names = tuple(batch.columns[at].name for at in block)
+                yield Proposal(cls(names), cost * (len(block) - 1) + 2)
 
 
 def _grow(batch: Batch, start: int, ratio: Array, cost: float) -> list[int]:

@@ -10,7 +10,7 @@ from rda_core.faults.base import CellFault, Proposal, significant
 from rda_core.faults.preimages import Preimage
 from rda_core.faults.sent import Sent
 from rda_core.faults.suspect import Suspect
-from rda_core.profile.components import LEAST_GROUP
+from rda_core.table.limits import MIN_GROUP
 
 _MOST_BANDS = 12
 
@@ -56,7 +56,7 @@ class Banded(CellFault):
             return
         marginal = sent.number
         usual = counts.sum() * marginal.alone.density(distinct) * marginal.resolution
-        is_figure = counts > np.maximum(1.5 * usual + 2 * np.sqrt(usual), LEAST_GROUP - 1)
+        is_figure = counts > np.maximum(1.5 * usual + 2 * np.sqrt(usual), MIN_GROUP - 1)
         if not 2 <= is_figure.sum() <= _MOST_BANDS or counts[is_figure].sum() < 0.1 * counts.sum():
             return
         order = np.argsort(distinct[is_figure])

@@ -3,7 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+from numbers import Real
+from typing import (
+    Any,
+    ClassVar,
+    Literal,
+    NamedTuple,
+    Self,
+    dataclass_transform,
+    get_args,
+    get_origin,
+)
 
 import numpy as np
 import pandas as pd
@@ -65,6 +75,10 @@ class Fault(_Record, ABC):
     origin: bool | int | float | str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        for each in fields(self):  # type: ignore[arg-type]
+            _check_parameter(
+                f"{type(self).__name__}'s {each.name}", getattr(self, each.name), each.type
+            )
         if not 0 < self.rate <= 1:
             raise ValueError(f"a fault's rate must lie above 0 and up to 1, got {self.rate!r}")
 
@@ -193,6 +207,13 @@ class RowFault(Fault):
         for name, (_, cells) in zip(self.columns, false.items(), strict=True):
             result[name] = _mixed(table[name], cells, is_hit)
         return result
+
+
+def _check_parameter(name: str, value: Any, annotation: Any) -> None:
+    if annotation is float and not (isinstance(value, Real) and value == value):
+        raise ValueError(f"{name} must be a number, got {value!r}")
+    if get_origin(annotation) is Literal and value not in get_args(annotation):
+        raise ValueError(f"{name} must be one of {get_args(annotation)}, got {value!r}")
 
 
 def _mixed(true: pd.Series, false: pd.Series, is_hit: Array) -> pd.Series:

@@ -10,7 +10,7 @@ from rda_core.faults.base import CellFault, Proposal
 from rda_core.faults.preimages import Preimage
 from rda_core.faults.sent import Sent
 from rda_core.faults.suspect import Suspect
-from rda_core.profile.components import LEAST_GROUP
+from rda_core.table.limits import MIN_GROUP
 
 
 class Capped(CellFault):
@@ -53,6 +53,6 @@ class Capped(CellFault):
         alone = sent.marginal.alone
         excess = counts - counts.sum() * alone.density(values) * sent.number.resolution
         for at in np.argsort(-excess)[:2]:
-            if counts[at] >= LEAST_GROUP and excess[at] > counts[at] / 3:
+            if counts[at] >= MIN_GROUP and excess[at] > counts[at] / 3:
                 is_top = counts[values > values[at]].sum() < counts[values < values[at]].sum()
                 yield Proposal(cls(sent.name, float(values[at]), "top" if is_top else "bottom"), 3)

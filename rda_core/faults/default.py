@@ -10,8 +10,8 @@ from rda_core.faults.base import CellFault, Proposal
 from rda_core.faults.preimages import Preimage
 from rda_core.faults.sent import Sent
 from rda_core.faults.suspect import Suspect
-from rda_core.profile.components import LEAST_GROUP
 from rda_core.table.codes import is_code
+from rda_core.table.limits import MIN_GROUP
 
 
 class Default(CellFault):
@@ -48,7 +48,7 @@ class Default(CellFault):
         marginal = sent.marginal
         excess = counts - counts.sum() * marginal.alone.density(values) * marginal.resolution
         at = excess.argmax()
-        if counts[at] >= LEAST_GROUP and excess[at] > 0:
+        if counts[at] >= MIN_GROUP and excess[at] > 0:
             value = float(values[at])
             yield Proposal(cls(sent.name, sent.label(value)), 1 if _is_usual(sent, value) else 4)
 

@@ -16,7 +16,7 @@ from rda_core.table.codes import standing_apart
 
 # In standard deviations: a tail that ends before this is short.
 _SHORT_TAIL = 4.5
-_MOST_SLIPS = 0.02
+_MOST_TYPOS = 0.02
 
 
 class Impossible(CellFault):
@@ -84,6 +84,6 @@ def _limit(marginal: NumberMarginal, values: Array, side: int) -> float | None:
     is_short = (
         abs(edge - marginal.center) <= _SHORT_TAIL * marginal.scale and not marginal.is_skewed
     )
-    if is_short and 2 * between < far <= max(_MOST_SLIPS * len(values), len(values) >= 10):
+    if is_short and 2 * between < far <= max(_MOST_TYPOS * len(values), len(values) >= 10):
         return significant(edge + sign * marginal.span, 6)
     return None

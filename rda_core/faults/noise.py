@@ -46,7 +46,7 @@ class Noise(CellFault):
                 lambda sent, log: linear_preimages(sent, 1, 0, np.exp(log)),
                 np.log(np.r_[miss, np.geomspace(0.05, 3, 5) * sample.number.scale])[:, None],
                 np.array([0.4]),
-                1,
+                3,
             )
             if suspect.matters(np.exp(log)):
                 yield Proposal(cls(sample.name, significant(np.exp(log), 3)), 2, mimics_shift=True)

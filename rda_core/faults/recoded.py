@@ -14,9 +14,9 @@ from rda_core.faults.base import CellFault, Proposal
 from rda_core.faults.preimages import Preimage
 from rda_core.faults.sent import Sent
 from rda_core.faults.suspect import Suspect
-from rda_core.profile.components import LEAST_GROUP
 from rda_core.protocols import Array
 from rda_core.table.cells import Level, as_level, spelling
+from rda_core.table.limits import MIN_GROUP
 
 # In nats: what a like spelling is worth, and the lead that a new label's match needs.
 _LIKENESS, _CLEAR_LEAD = 8.0, 3.0
@@ -140,7 +140,7 @@ class _Labels:
         if sent.column.is_discrete and sent.is_unread.any() and sent.labels is not None:
             at, typed = pd.factorize(sent.labels[sent.is_unread])
             # A rare new label may be one person's own, and a fault gets saved.
-            common = np.flatnonzero(np.bincount(at) >= LEAST_GROUP)
+            common = np.flatnonzero(np.bincount(at) >= MIN_GROUP)
             positions[sent.is_unread] = np.where(
                 np.isin(at, common), len(labels) + np.searchsorted(common, at), -1
             )

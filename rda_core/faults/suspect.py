@@ -77,7 +77,7 @@ class Suspect:
         if not self.sent.is_number or not len(values):
             return 0.0
         share = float(self.sent.number.is_off_grid(values).mean())
-        return share if 2 * self.sent.number.strays + 1 / len(values) < share < 0.8 else 0.0
+        return share if 2 * self.sent.number.off_grid_share + 1 / len(values) < share < 0.8 else 0.0
 
     @cached_property
     def spacing(self) -> float:

@@ -16,8 +16,8 @@ _MOST_ROWS, _MOST_CELLS = 120_000, 5_000_000
 _RESTORED_CELLS, _DRAWS_EACH = 450_000, 4
 _VERSIONS = 5
 # Rows seen in training, repeats included.
-_LESSONS, _MOST_EPOCHS = 1_800_000, 24
-# A row with more gaps than this many times the usual most is unlike the student's lessons.
+_TRAINING_EXAMPLES, _MOST_EPOCHS = 1_800_000, 24
+# A row with more gaps than this many times the usual most is unlike the student's examples.
 _UNFAMILIAR = 1.25
 
 
@@ -49,14 +49,14 @@ class Replay(Method):
             posterior,
             versions,
             responses,
-            int(np.clip(_LESSONS // count, 2, _MOST_EPOCHS)),
+            int(np.clip(_TRAINING_EXAMPLES // count, 2, _MOST_EPOCHS)),
             model.device,
         )
         gaps = np.isnan(runtime)
         return cls(student, gaps.mean(0) > 0.002, int(_UNFAMILIAR * gaps.sum(1).max()))
 
     def responses(self, model: Backbone, posterior: Posterior, rows: Array) -> Array:
-        """Rows that are complete and trusted, or unlike its lessons, bypass the student."""
+        """Rows that are complete and trusted, or unlike its examples, bypass the student."""
         rows = posterior.blank(rows)
         gaps = np.isnan(rows)
         counts = gaps.sum(1)

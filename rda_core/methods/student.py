@@ -142,8 +142,7 @@ class Student:
 class _Perceptron(Regression):
     def __init__(self, inputs: int, outputs: int) -> None:
         # On many rows, smooth activations would take as long as the matrix products.
-        layers = mlp(inputs, _WIDTH, _DEPTH)
-        layers = nn.Sequential(*(nn.ReLU(True) if isinstance(x, nn.ELU) else x for x in layers))
+        layers = mlp(inputs, _WIDTH, _DEPTH, activation=lambda: nn.ReLU(inplace=True))
         super().__init__(layers, nn.Linear(_WIDTH, outputs))
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import wraps
 from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
@@ -35,6 +36,25 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         dataclass(kw_only=True, eq=False, repr=False, init="__init__" not in vars(cls))(cls)
+        if "predict" in vars(cls):
+            cls.predict = _for_features_only(vars(cls)["predict"])
+
+
+def _for_features_only(predict: Callable[..., Array]) -> Callable[..., Array]:
+    """A user who knows scikit-learn would pass raw rows, and get numbers that mean nothing."""
+
+    @wraps(predict)
+    def checked(self: Any, features: Any, *others: Any, **options: Any) -> Array:
+        are_features = isinstance(features, np.ndarray) and features.dtype == np.float32
+        # What a subclass hands to its parent is its own affair.
+        if not are_features and type(self).predict is checked:
+            raise TypeError(
+                "predict takes a backbone's own float32 features; for a table, call effect(X), "
+                "or potential_outcomes(X) for the outcome under each arm"
+            )
+        return predict(self, features, *others, **options)
+
+    return checked
 
 
 class Backbone(_Estimator, FittedModel):
@@ -176,12 +196,13 @@ class Backbone(_Estimator, FittedModel):
         >>> low, high = model.effect_interval(runtime_X)
         """
         hooks = list(hooks)
-        if strays := [hook for hook in hooks if not isinstance(hook, TrainingHook)]:
-            raise TypeError(f"hooks must be TrainingHook instances, got {type(strays[0]).__name__}")
+        if others := [hook for hook in hooks if not isinstance(hook, TrainingHook)]:
+            raise TypeError(f"hooks must be TrainingHook instances, got {type(others[0]).__name__}")
         labels = Labels.read(X, y, treatment, control, sample_weight, cluster=cluster, event=event)
         self._check_task(labels, sample_weight is not None)
         fresh = type(self)(**self.get_params(deep=False))
         fresh._fit(X, labels, hooks)
+        fresh.outcome_name_ = str(y.name) if isinstance(getattr(y, "name", None), str) else ""
         fresh.fitted_params_ = self.get_params(deep=False)
         self.__dict__.update(vars(fresh))
         return self
@@ -284,7 +305,7 @@ class Backbone(_Estimator, FittedModel):
             )
 
     def _fit(self, X: Any, labels: Labels, hooks: list[TrainingHook]) -> None:
-        source, labels = read_study(X, labels)
+        source, labels = read_study(X, labels, is_kept=True)
         schema, rows = source.schema, source.rows
         self.describe_source(source)
         self.arms_, self.is_binary_ = labels.arms, labels.is_binary

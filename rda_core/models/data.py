@@ -59,14 +59,18 @@ class TrainingData:
         return [self.schema.features(rows) for rows in self.completions]
 
 
-def read_study(X: Any, labels: Labels) -> tuple[Source, Labels]:
-    """The covariates, checked for leaks, and the labels, with repeated rows as clusters."""
-    source = Source.read(X, cluster=labels.cluster)
+def read_study(X: Any, labels: Labels, is_kept: bool = False) -> tuple[Source, Labels]:
+    """The covariates, checked for leaks, and the labels, with repeated rows as clusters.
+
+    With `is_kept`, the schema goes into a model, and so describes no group of few clusters.
+    """
+    source = Source.read(X, cluster=labels.cluster if is_kept else None)
     refuse_leaks(source.schema, source.rows, labels)
     person = repeated_rows(source.rows) if labels.cluster is None else None
     # Cross-fitting within an arm needs two of its people.
     if person is not None and all(np.ptp(person[labels.arm == a]) for a in range(len(labels.arms))):
         labels = replace(labels, cluster=person)
+        source = Source.read(X, cluster=person) if is_kept else source
     return source, labels
 
 

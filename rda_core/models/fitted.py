@@ -205,7 +205,9 @@ class FittedModel(ABC):
         if not self.capabilities.potential_outcomes:
             raise TypeError("this model estimates effects only, not the outcome under each arm")
         responses = self.answer(X, lambda model, rows: model.responses(rows))
-        return pd.DataFrame(responses, index=_index(X), columns=list(self.arms_.labels))
+        return pd.DataFrame(
+            responses, index=_index(self.schema_, X), columns=list(self.arms_.labels)
+        )
 
     def worth_asking(self, X: Any, *, treated: Any = None, control: Any = None) -> pd.DataFrame:
         """How much knowing each missing cell would narrow its row's effect.
@@ -228,7 +230,7 @@ class FittedModel(ABC):
         contrasts = self._contrasts(treated, control)
         names = [column.name for column in self.schema_.columns]
         gains = self._compare(X, contrasts, lambda model, *rest: model.narrowing(*rest), len(names))
-        return pd.DataFrame(np.abs(gains), index=_index(X), columns=names)
+        return pd.DataFrame(np.abs(gains), index=_index(self.schema_, X), columns=names)
 
     def narrowing(self, rows: Array, arm: int, base: int) -> Array:
         """`worth_asking` for coded rows and arm positions."""
@@ -316,6 +318,10 @@ class FittedModel(ABC):
             raise AttributeError("this model was fitted on a table without column names")
         return np.array(self.schema_.names, dtype=object)
 
+    def predict(self, features: Array) -> Array:
+        """Only a backbone's own code calls this. For a table, call `effect`."""
+        raise TypeError("for a table's effects, call effect(X) in place of predict(X)")
+
     def check_fitted(self) -> None:
         """Raise a ValueError unless the model is fitted."""
         if not hasattr(self, "arms_"):
@@ -378,7 +384,9 @@ def is_dask(table: Any) -> bool:
     return dataframe is not None and isinstance(table, dataframe.DataFrame)
 
 
-def _index(table: Any) -> Any:
+def _index(schema: Schema, table: Any) -> Any:
+    if schema.is_one_row(table):
+        return [table.name]
     return table.index if isinstance(table, pd.DataFrame | pd.Series) else None
 
 

@@ -13,6 +13,7 @@ from rda_core.profile.source import Source
 from rda_core.protocols import Array, Foreign
 from rda_core.table.cells import GAP_WORDS, spelling
 from rda_core.table.frames import as_frame, header, listing, match_names
+from rda_core.table.levels import with_usual_spellings
 from rda_core.table.limits import MAX_LEVELS
 from rda_core.table.schema import Schema
 
@@ -145,7 +146,8 @@ class ForeignTable:
         if self.is_source and all(isinstance(word, str) for word in words):
             has_gap_words = any(spelling(word) in GAP_WORDS for word in words if word.strip())
             return cells.astype("category") if has_gap_words else cells
-        return cells
+        is_text = len(words) < MAX_LEVELS and all(isinstance(word, str) for word in words)
+        return with_usual_spellings(cells) if is_text else cells
 
 
 def _as_fitted(frame: pd.DataFrame) -> Source:

@@ -6,9 +6,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from rda_core.protocols import Array
+from rda_core.table.limits import MIN_GROUP
 
-# No stored figure describes fewer rows than this.
-LEAST_GROUP = 5
 # Finer towards the tails.
 _QUANTILES = ndtr(np.linspace(-2.5, 2.5, 13))
 _POINT_MASS_SHARE = 0.05
@@ -30,11 +29,11 @@ class Components(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Values `step` apart through `anchor`, save the share `strays`. A step of 0 is no grid."""
+    """Values `step` apart through `anchor`, save the share `off_grid_share`. A step of 0 is no grid."""
 
     step: float = 0.0
     anchor: float = 0.0
-    strays: float = 0.0
+    off_grid_share: float = 0.0
 
 
 def components(distinct: Array, counts: Array, step: float) -> Components:
@@ -49,7 +48,7 @@ def components(distinct: Array, counts: Array, step: float) -> Components:
     if abs(share @ distinct**3) > 1 or share @ distinct**4 > 6:
         normal = ndtri(rank) - share @ ndtri(rank)
         scores = normal / np.sqrt(share @ normal**2)
-    is_heavy = (share >= _POINT_MASS_SHARE) & (counts >= LEAST_GROUP)
+    is_heavy = (share >= _POINT_MASS_SHARE) & (counts >= MIN_GROUP)
     member = _members(np.searchsorted(_QUANTILES, rank), is_heavy, counts)
     mass = np.bincount(member, share)
 
@@ -62,12 +61,12 @@ def components(distinct: Array, counts: Array, step: float) -> Components:
     # Wider than the components' own spread, so that neighbours blend into a smooth density.
     smooth = np.maximum(1.7 * np.sqrt(average((distinct - mean[member]) ** 2)), 0.3 * nearest)
     width = np.where(is_point, 0, np.maximum(smooth, max(0.45 * step, 1e-4)))
-    is_kept = mass * counts.sum() > min(LEAST_GROUP, mass.max() * counts.sum()) - 0.5
+    is_kept = mass * counts.sum() > min(MIN_GROUP, mass.max() * counts.sum()) - 0.5
 
     # Values that people round to, such as a pressure of 140, are point masses of their own.
     cell = max(step, RESOLUTION * usual_spread(mean[~is_point], mass[~is_point]))
     usual = mass[member] * counts.sum() * cell / (2 * width[member] + cell)
-    is_heap = (counts > usual + 3.5 * np.sqrt(usual)) & (counts >= LEAST_GROUP) & ~is_point[member]
+    is_heap = (counts > usual + 3.5 * np.sqrt(usual)) & (counts >= MIN_GROUP) & ~is_point[member]
     excess = np.where(is_heap, np.minimum(counts - usual, 0.9 * counts) / counts.sum(), 0)
     heaps = np.argsort(-excess, kind="stable")[: min(_MOST_HEAPS, int((excess > 0.003).sum()))]
     smooth_mass = mass - np.bincount(member[heaps], excess[heaps], len(mass))
@@ -94,7 +93,7 @@ def _members(band: Array, is_heavy: Array, counts: Array) -> Array:
     is_start, forced, last = is_forced.copy(), np.flatnonzero(is_forced), 0
     for at in np.flatnonzero(is_forced | np.r_[False, np.diff(band) > 0, False]):
         end = forced[np.searchsorted(forced, at)]
-        is_start[at] |= min(before[at] - before[last], before[end] - before[at]) >= LEAST_GROUP
+        is_start[at] |= min(before[at] - before[last], before[end] - before[at]) >= MIN_GROUP
         last = at if is_start[at] else last
     return np.asarray(np.cumsum(is_start[:-1]) - 1)
 
@@ -102,10 +101,10 @@ def _members(band: Array, is_heavy: Array, counts: Array) -> Array:
 def extreme(distinct: Array, counts: Array, zero: float) -> tuple[float, float]:
     """A figure just inside the last of the sorted values and one just outside, neither its own."""
     end = float(distinct[-1])
-    if counts[-1] >= LEAST_GROUP:
+    if counts[-1] >= MIN_GROUP:
         return end, end
     rung = np.searchsorted(_LADDER, end, side="right")
-    furthest = np.repeat(distinct[-LEAST_GROUP:], counts[-LEAST_GROUP:])[-LEAST_GROUP:]
+    furthest = np.repeat(distinct[-MIN_GROUP:], counts[-MIN_GROUP:])[-MIN_GROUP:]
     inside, outside = max(_LADDER[rung - 1], furthest.mean()), _LADDER[rung]
     # Values of one sign stay so.
     return float(inside), float(min(outside, zero) if end <= zero else outside)
@@ -122,9 +121,11 @@ def find_grid(distinct: Array, counts: Array) -> Grid:
         for steps in np.round(span / least * np.arange(1, 4)):
             positions = (distinct - points[0]) * steps / span
             is_on = np.abs(positions - np.round(positions)) < 0.01
-            strays = counts[~is_on].sum() / counts.sum()
-            if steps <= 5000 and is_on[np.isin(distinct, points)].all() and strays < 0.1:
+            off_grid_share = counts[~is_on].sum() / counts.sum()
+            if steps <= 5000 and is_on[np.isin(distinct, points)].all() and off_grid_share < 0.1:
                 return Grid(
-                    span / steps, distinct[(counts * is_on).argmax()] % (span / steps), strays
+                    span / steps,
+                    distinct[(counts * is_on).argmax()] % (span / steps),
+                    off_grid_share,
                 )
     return Grid()

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from rda_core.protocols import Array
+from rda_core.ridge import evidence_ridge
 
 # A row costs up to the cube of its block's size, so capping it keeps the whole linear in columns.
 BLOCK_SIZE = 72
@@ -159,25 +160,14 @@ def learn_block(columns: tuple[int, ...], sizes: tuple[int, ...], scores: Array)
 
 
 def _shrunk(moments: Array, count: float) -> Array:
-    """The covariance implied by regressing each score on those before it.
-
-    Each coefficient has its own ridge penalty, set by evidence (MacKay 1992), so that near-exact
-    relations stay sharp while chance correlations vanish.
-    """
+    """The covariance implied by regressing each score on those before it."""
     size = len(moments)
     unit, residual = np.eye(size), np.diag(moments).copy()
     for target in range(1, size if count > 3 else 0):
         gram, cross = moments[:target, :target], moments[:target, target]
-        penalty = np.full(target, (1 + target) / count)
-        for _ in range(6):
-            posterior = np.linalg.inv(gram + np.diag(penalty))
-            weights = posterior @ cross
-            used = 1 - penalty * np.diag(posterior)
-            error = moments[target, target] - weights @ (2 * cross - gram @ weights)
-            error = max(error * count / max(count - used.sum(), 1), _LEAST_RESIDUAL)
-            typical = weights @ weights / max(used.sum(), 1e-9) + 1e-9
-            penalty = error / count * (used + 0.05) / (weights**2 + 0.05 * min(typical, 1 / count))
-        unit[target, :target], residual[target] = -weights, error
+        squares = count * moments[target, target]
+        fit, error = evidence_ridge(count * gram, count * cross, squares, count, _LEAST_RESIDUAL)
+        unit[target, :target], residual[target] = -fit.coefficients, error
     root = np.linalg.inv(unit) * np.sqrt(np.maximum(residual, _LEAST_RESIDUAL))
     covariance = root @ root.T
     spread = np.sqrt(np.diag(covariance))

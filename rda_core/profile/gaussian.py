@@ -11,6 +11,7 @@ import numpy as np
 
 from rda_core.profile.dependence import Block, Conditioned, inverse, observations
 from rda_core.profile.distributions import Histogram, Message
+from rda_core.profile.level_ties import LevelTie
 from rda_core.profile.marginals import Marginal
 from rda_core.profile.one_hot import OneHot
 from rda_core.profile.protocol import Doubts, OpenCells
@@ -33,6 +34,7 @@ class GaussianProfile:
     missing_rates: Array
     ties: tuple[Tie, ...] = ()
     one_hots: tuple[OneHot, ...] = ()
+    level_ties: tuple[LevelTie, ...] = ()
 
     @cached_property
     def associations(self) -> Array:
@@ -42,7 +44,8 @@ class GaussianProfile:
             strongest = np.maximum.reduceat(np.abs(block.covariance), starts)
             found[np.ix_(block.columns, block.columns)] = np.maximum.reduceat(strongest, starts, 1)
         for tie in self.ties:
-            found[np.ix_(*[[tie.target, *tie.inputs]] * 2)] = 1
+            tied = np.ix_(*[[tie.target, *tie.inputs]] * 2)
+            found[tied] = np.maximum(found[tied], np.sqrt(1 - tie.variance))
         return found
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
@@ -111,6 +114,10 @@ class GaussianProfile:
     def _ties(self) -> dict[int, Tie]:
         return {tie.target: tie for tie in self.ties}
 
+    @cached_property
+    def _level_ties(self) -> dict[int, LevelTie]:
+        return {tie.target: tie for tie in self.level_ties}
+
     def _message(self, given: Conditioned, column: int, at: Array, trusted: Array) -> Message:
         block = given.block
         strength: Array | float = self.marginals[column].strength
@@ -134,6 +141,10 @@ class GaussianProfile:
             holds = ~np.isnan(mean)
             message.linear[holds, 0] = (mean / variance)[holds]
             message.quadratic[holds, 0, 0] = 1 / variance[holds] - 1
+        if level_tie := self._level_ties.get(column):
+            linear = level_tie.linear(self.marginals, trusted[at])
+            holds = ~np.isnan(linear[:, 0])
+            message.linear[holds], message.quadratic[holds] = linear[holds], 0
         return message
 
     def _condition(

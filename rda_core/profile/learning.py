@@ -8,6 +8,7 @@ import numpy as np
 from rda_core.profile.dependence import Block, group_columns, learn_block
 from rda_core.profile.distributions import Message
 from rda_core.profile.gaussian import GaussianProfile
+from rda_core.profile.level_ties import find_level_tie
 from rda_core.profile.marginals import LevelMarginal, Marginal, NumberMarginal
 from rda_core.profile.one_hot import find_one_hots
 from rda_core.profile.ties import Tie, blended, find_ties
@@ -20,7 +21,7 @@ _MOST_ROWS = 50_000
 _CALIBRATION_ROWS = 1_200
 _FOLDS = 3
 _STRENGTHS = (1.0, 0.8, 1.25, 0.55, 1.7, 0.3, 2.5, 0.0)
-_SLIPS = np.array([0, 0.004, 0.01, 0.02, 0.04])
+_LABEL_NOISES = np.array([0, 0.004, 0.01, 0.02, 0.04])
 _MISFITS = (0.0, 0.03, 0.1, 0.25)
 # A histogram cannot follow a formula more closely than this.
 _LEAST_TIE_VARIANCE = 3e-4
@@ -47,9 +48,20 @@ def learn_profile(columns: Sequence[Column], rows: Array) -> GaussianProfile:
         _calibrated_tie(tie, marginals, held_out, messages[tie.target])
         for tie in find_ties(marginals, rows)
     ]
+    level_ties = [
+        find_level_tie(marginals, block, at, rows, messages[at])
+        for block in blocks
+        for at in block.columns
+        if at in messages
+    ]
     flags = [at for at, column in enumerate(columns) if len(column.levels) == 2]
     parts = tuple(marginals), tuple(blocks), count, missing_rates
-    return GaussianProfile(*parts, tuple(filter(None, ties)), find_one_hots(rows, flags))
+    return GaussianProfile(
+        *parts,
+        tuple(filter(None, ties)),
+        find_one_hots(rows, flags),
+        tuple(filter(None, level_ties)),
+    )
 
 
 def _marginal(column: Column, cells: Array) -> Marginal:
@@ -91,8 +103,11 @@ def _calibrated(marginal: Marginal, cells: Array, message: Message) -> Marginal:
     marginal = replace(marginal, strength=strength, misfit=misfit)
     if isinstance(marginal, LevelMarginal):
         own = likelihood(strength, misfit)[:, None]
-        slips = np.log((1 - _SLIPS) * own + _SLIPS / len(marginal.mass)).sum(0)
-        return replace(marginal, slip=float(_SLIPS[(slips - 2 * (_SLIPS > 0)).argmax()]))
+        by_noise = np.log((1 - _LABEL_NOISES) * own + _LABEL_NOISES / len(marginal.mass)).sum(0)
+        return replace(
+            marginal,
+            label_noise=float(_LABEL_NOISES[(by_noise - 2 * (_LABEL_NOISES > 0)).argmax()]),
+        )
     return marginal
 
 

@@ -72,9 +72,6 @@ class BaseMarginal(ABC):
         """The nearest values on the column's grid, if it has one."""
         return values
 
-    def is_point_mass(self, values: Array) -> Array:
-        return np.asarray(~np.isnan(self.point_near(values)))
-
     def point_near(self, values: Array) -> Array:
         """The point mass in each value's bin, or NaN."""
         return np.asarray(self.alone.points[self.alone.bins(values)])
@@ -151,12 +148,12 @@ class BaseMarginal(ABC):
 class LevelMarginal(BaseMarginal):
     """A flag or category: `mass` (levels,) and `scores` (levels, k).
 
-    The share `slip` of training rows held a level at random.
+    The share `label_noise` of training rows held a level at random.
     """
 
     mass: Array
     scores: Array
-    slip: float = 0.0
+    label_noise: float = 0.0
 
     @classmethod
     def learn(cls, codes: Array, levels: int) -> Self:
@@ -197,7 +194,9 @@ class LevelMarginal(BaseMarginal):
 
     def given(self, message: Message) -> Histogram:
         tilted = super().given(message)
-        return tilted.with_chances((1 - self.slip) * tilted.chances + self.slip / len(self.mass))
+        return tilted.with_chances(
+            (1 - self.label_noise) * tilted.chances + self.label_noise / len(self.mass)
+        )
 
 
 @dataclass(frozen=True)
@@ -219,7 +218,7 @@ class NumberMarginal(BaseMarginal):
     knots: Array
     step: float
     anchor: float
-    strays: float
+    off_grid_share: float
     low: float
     high: float
     lowest_draw: float

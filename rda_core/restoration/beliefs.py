@@ -110,5 +110,5 @@ def believe(sent: Sent, faults: Sequence[CellFault], prior: Histogram) -> Belief
 
 def on_grid_odds(sent: Sent, is_off_grid: Array) -> Array:
     """The chance that a true value lies on or off the grid as each of these does."""
-    strays = 2e-3 + sent.number.strays
-    return np.where(is_off_grid, strays, 1 - strays)
+    off_grid_share = 2e-3 + sent.number.off_grid_share
+    return np.where(is_off_grid, off_grid_share, 1 - off_grid_share)

@@ -23,6 +23,9 @@ def _from_1(state: State) -> None:
     del profile["gains"]
     for marginal in profile["marginals"]:
         marginal[TAG] = "NumberMarginal" if "knots" in marginal else "LevelMarginal"
+        for old, new in (("slip", "label_noise"), ("strays", "off_grid_share")):
+            if old in marginal:
+                marginal[new] = marginal.pop(old)
         if marginal.pop("slope", None) is not None:
             marginal |= {"lowest_draw": marginal["low"], "highest_draw": marginal["high"]}
     fitted |= {

@@ -22,7 +22,10 @@ from rda_core.restoration.posterior import Posterior
 from rda_core.state import from_state, to_state
 from rda_core.storage import container
 from rda_core.table.cells import spelling
+from rda_core.table.column import OTHER
+from rda_core.table.frames import listing
 from rda_core.table.labels import Arms
+from rda_core.table.limits import MIN_GROUP
 from rda_core.table.schema import Schema
 
 _PLAIN = ("is_binary_", "outcome_center_", "outcome_scale_", "outcome_name_", "history_")
@@ -143,6 +146,11 @@ def _export(model: Backbone, allow_pickle: bool) -> State:
         )
     if isinstance(model, ForeignModel):
         model.check_shareable()
+    if unnamed := [c.name for c in model.schema_.columns if c.levels == (OTHER,)]:
+        raise ValueError(
+            f"cannot save: no level of {listing(unnamed)} has {MIN_GROUP} rows, so a file may name "
+            "none; pass adapt a larger table as source_X="
+        )
     state: State = {
         "name": None if isinstance(model, ForeignModel) else _registered_name("backbone", model),
         "params": {k: v for k, v in params.items() if is_exportable or _is_plain(v)},

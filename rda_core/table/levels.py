@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rda_core.protocols import warn
 from rda_core.table import cells
@@ -18,7 +19,7 @@ from rda_core.table.people import People
 
 IDENTIFIER = "an identifier or free text"
 NEARLY_CONSTANT = "nearly constant"
-# A spelling this much rarer than its usual form is a slip, not a level.
+# A spelling this much rarer than its usual form is a typo, not a level.
 _STRAY_SHARE = 0.02
 
 
@@ -32,9 +33,9 @@ def learn_levels(
     # A foreign model may tell any two spellings apart.
     is_exact = is_declared or keep
     level_of = [-1 if gap else at for at, gap in enumerate(is_gap)]
-    strays: dict[str, str] = {}
+    misspelt: dict[str, str] = {}
     if not is_exact:
-        level_of, strays = _folded(found, is_gap)
+        level_of, misspelt = _folded(found, is_gap)
     kept = sorted(set(level_of) - {-1}, key=lambda at: _sort_key(found.cells[at]))
     if not kept:
         return "empty"
@@ -57,8 +58,8 @@ def learn_levels(
         rare = [level for level, stays in zip(levels, is_common, strict=True) if not stays]
         host = int(rows[is_common].argmax()) if common else 0
         return Column(name, "category", common or (OTHER,)).hosting(rare, host)
-    if strays:
-        pairs = ", ".join(f"{stray!r} as {usual!r}" for stray, usual in [*strays.items()][:3])
+    if misspelt:
+        pairs = ", ".join(f"{form!r} as {usual!r}" for form, usual in [*misspelt.items()][:3])
         warn(f"column {name!r}: rare spellings are read as the usual ones, such as {pairs}")
     if common and people.are_enough(np.append(~is_common, False)[codes]):
         return replace(column, kind="category", levels=(*common, OTHER), pooled=True)
@@ -67,14 +68,22 @@ def learn_levels(
     return "constant" if len(kept) == 1 else NEARLY_CONSTANT if common else IDENTIFIER
 
 
+def with_usual_spellings(typed: pd.Series) -> pd.Series:
+    """A column of text with its padded and form spellings as `fit` would read them."""
+    found = Distinct.of(typed, str(typed.name))
+    pairs = zip(found.cells, _folded(found, _gaps(found.cells))[0], strict=True)
+    usual = {cell: cell if at < 0 else found.cells[at].strip() for cell, at in pairs}
+    return typed.map(usual).astype(typed.dtype)
+
+
 def _folded(found: Distinct, is_gap: list[bool]) -> tuple[list[int], dict[str, str]]:
-    """For each distinct cell, the one that stands for its level, or -1; and the stray spellings."""
+    """For each distinct cell, the one that stands for its level, or -1; and the form spellings."""
     families: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for at in np.argsort(-found.counts, kind="stable"):
         if not is_gap[at]:
             families[spelling(found.cells[at])][visible(found.cells[at])].append(at)
     is_yes_no = families.keys() <= {"yes", "no", "1", "0"}
-    level_of, strays = [-1] * len(is_gap), {}
+    level_of, misspelt = [-1] * len(is_gap), {}
     for family in families.values():
         rows = {form: found.counts[ats].sum() for form, ats in family.items()}
         usual = max(rows, key=rows.__getitem__)
@@ -85,8 +94,8 @@ def _folded(found: Distinct, is_gap: list[bool]) -> tuple[list[int], dict[str, s
             for at in ats:
                 level_of[at] = family[usual if is_one_level else form][0]
             if is_one_level and form != usual:
-                strays[form] = usual
-    return level_of, strays
+                misspelt[form] = usual
+    return level_of, misspelt
 
 
 def _gaps(distinct: Sequence[Any]) -> list[bool]:

@@ -20,7 +20,7 @@ from rda_core.testing.shared_checks import (
     require,
     require_same,
 )
-from rda_core.testing.state_checks import no_extremes_in_state, no_rows_in_state, state_round_trip
+from rda_core.testing.state_checks import no_rows_in_state, require_no_extremes, state_round_trip
 from rda_core.training.hooks import TrainingHook
 from rda_core.training.network import Batch
 
@@ -146,6 +146,14 @@ def binary_outcome(subject: Subject) -> None:
         expected = np.mean(after > _THRESHOLD) - np.mean(before > _THRESHOLD)
         failure = f"the difference in probability is {found:.2f}, where the truth is {expected:.2f}"
         require(abs(found - expected) < 0.12, failure)
+
+
+def no_extremes_in_state(subject: Subject) -> None:
+    """The outcome has steps, since a backbone may keep its trees only where they help."""
+    if subject.backbone.capabilities.exportable:
+        X = subject.rows
+        steps = (X["a"] > 0) & (X["c"] > 0) & (X["b"] > 48) | (X["a"] < -0.5) & (X["flag"] == 0)
+        require_no_extremes(subject.fit(y=subject.problem.y + 4 * steps.to_numpy()), X)
 
 
 class _Witness(TrainingHook):

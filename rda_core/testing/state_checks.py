@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 from sklearn.base import clone
 
+from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array
 from rda_core.storage import container
 from rda_core.testing.problem import NUMBERS
@@ -53,14 +55,11 @@ def no_rows_in_state(subject: Fitted) -> None:
                 require(np.isinf(distances).all(), failure)
 
 
-def no_extremes_in_state(subject: Fitted) -> None:
+def require_no_extremes(model: Backbone, rows: pd.DataFrame) -> None:
     """No array or text holds the largest or smallest value of a column, which is one row's own."""
-    model, width = subject.model, len(NUMBERS)
-    if not model.capabilities.exportable:
-        return
-    features = model.schema_.features(model.encode(subject.rows))[:, :width]
+    features = model.schema_.features(model.encode(rows))[:, : len(NUMBERS)]
     stored = np.concatenate([[], *(array.ravel() for array in _arrays(model.export_state()))])
-    for table in (features, subject.rows[NUMBERS].to_numpy()):
+    for table in (features, rows[NUMBERS].to_numpy()):
         for name, cells in zip(NUMBERS, table.T, strict=True):
             for end in (cells.min(), cells.max()):
                 failure = f"the exported state holds an exact extreme of column {name!r}"

@@ -60,7 +60,7 @@ def test_a_fault_that_moves_no_effect_is_stale_but_answered(healthy):
     later = sent_with(Unit("waist", 1 / 2.54), LATER)
     assert healthy.effect(later) == pytest.approx(effect(LATER))
     report = healthy.check(later)
-    assert report.stale and report.verdict.level != "bad"
+    assert report.stale and report.expected_error == pytest.approx(0, abs=1e-9)
 
 
 @pytest.mark.parametrize("older", [0, 0.7, 1.5])

@@ -6,7 +6,7 @@ import pytest
 
 import rda_core as rda
 from clinic import distance, effect, patients
-from rda_core.faults import Default, Flipped, Noise, Recoded, Renamed, Unit
+from rda_core.faults import Default, Flipped, Offset, Recoded, Renamed, Unit
 
 CLEAN = patients(600, 1)
 
@@ -94,7 +94,7 @@ def test_repair_gives_the_table_as_it_should_have_been(model):
 
 @pytest.mark.parametrize(
     "fault",
-    [Flipped("frail", rate=0.25), Noise("waist", 12, rate=0.3), Flipped("ward", rate=0.3)],
+    [Flipped("frail", rate=0.25), Offset("waist", 14, rate=0.3), Flipped("ward", rate=0.3)],
     ids=repr,
 )
 def test_false_probability_is_calibrated(model, fault):

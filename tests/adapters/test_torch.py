@@ -203,3 +203,16 @@ def test_a_forward_that_returns_more_than_outcomes_is_refused():
 
     with pytest.raises(ValueError, match="not one outcome for each arm"):
         rda.adapt(Chatty(), X, source_X=X)
+
+
+def test_the_adversary_and_the_backbone_run_under_a_float64_default():
+    torch.set_default_dtype(torch.float64)
+    try:
+        module = Faithful().eval()
+        adapted = rda.adapt(module, X, source_X=X, method="adversary").effect(X)
+        model = quick("torch", encoder=nn.Linear(5, 8), head=TwoHeads())
+        fitted = model.fit(X, STUDY.y, treatment=STUDY.treatment).effect(X)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert np.corrcoef(adapted, own_effects(module, ROWS).detach()[:, 0])[0, 1] > 0.9
+    assert np.corrcoef(fitted, STUDY.effect)[0, 1] > 0.8

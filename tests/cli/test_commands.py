@@ -230,3 +230,19 @@ def test_the_demo_scores_each_way_against_the_true_effects():
     row = next(line for line in printed.splitlines() if line.startswith("econml-t-learner"))
     zero_filled, adversary, adapted, clean = map(float, row.split()[1:])
     assert 0 < clean < adapted < min(zero_filled, adversary)
+
+
+def test_event_cluster_and_weight_reach_the_estimators():
+    table = pd.read_csv("train.csv").query("offer != 'call'").drop(columns="customer")
+    y = np.where(table.pop("sales") > 4, "Dead", "Alive")
+    arm, site, weight = table.pop("offer"), table.index % 40, 1 + table.index % 3
+    table.assign(y=y, arm=arm, site=site, w=weight).to_csv("sites.csv", index=False)
+    line = "sites.csv -y y -t arm --control none --cluster site --weight w"
+    assert "--event" in run(f"average {line}", 1).stderr
+    given = {"control": "none", "event": "Dead", "cluster": site, "sample_weight": weight}
+    expected = rda.average_effect(table, y, treatment=arm, **given)
+    found = json.loads(run(f"average {line} --event Dead --json").stdout)
+    assert (found["value"], found["low"]) == pytest.approx((expected.value, expected.low))
+    run(f"fit {line} --event Dead -b tarnet -p epochs=2 -o sites.rda")
+    model = rda.backbone("tarnet", epochs=2).fit(table, y, treatment=arm, **given)
+    np.testing.assert_allclose(rda.load("sites.rda").effect(CLEAN), model.effect(CLEAN), atol=1e-6)

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import rda_core as rda
-from clinic import patients, study
+from clinic import distance, patients, study
 from quick_backbones import quick
 from rda_core.cli import main
 
@@ -74,7 +74,7 @@ def test_check_reports_a_stale_batch_and_can_fail_on_it():
 def test_a_poor_verdict_sets_the_status_and_is_repeated_by_predict():
     CLEAN[["cost"]].to_csv("little.csv", index=False)
     run("adapt model.rda little.csv -o adapted.rda --fail-on caution", 4)
-    assert "The model's verdict is 'caution'" in run("predict adapted.rda little.csv").stderr
+    assert "The model's verdict is 'bad'" in run("predict adapted.rda little.csv").stderr
 
 
 def test_predict_watches_the_whole_file_and_may_adapt_again(model, folder):
@@ -88,7 +88,7 @@ def test_predict_watches_the_whole_file_and_may_adapt_again(model, folder):
         assert "weight" in result.stderr and "--readapt" in result.stderr
         assert result.stdout == "" and not (folder / "effects.csv").exists()
     assert "Adapting again" in run("predict adapted.rda late.csv --readapt -o effects.csv").stderr
-    assert effects() == pytest.approx(model.effect(clean), abs=0.02)
+    assert distance(effects(), model.effect(clean)) < 0.02
     run("predict adapted.rda late.csv --unchecked -o effects.csv")
     assert np.abs(effects() - model.effect(clean))[-1000:].mean() > 0.5
 

@@ -22,7 +22,7 @@ def model():
 
 
 @pytest.fixture(autouse=True)
-def short_lessons(monkeypatch):
+def short_training(monkeypatch):
     monkeypatch.setattr(replay, "_MOST_ROWS", 30_000)
 
 
@@ -56,14 +56,14 @@ def test_auto_restores_few_rows_and_replays_many_nearly_as_well(model, monkeypat
 
 def test_auto_falls_back_where_the_student_cannot_learn_the_model(monkeypatch):
     monkeypatch.setattr(auto, "_MANY_ROWS", 100)
-    monkeypatch.setattr(replay, "_LESSONS", 0)
+    monkeypatch.setattr(replay, "_TRAINING_EXAMPLES", 0)
     _, runtime = corrupted(1000)
     jagged = rda.adapt(lambda X: np.sin(50 * X["waist"]), runtime, source_X=patients(500, 0))
     assert jagged.method.name == "restore"
 
 
 def test_replay_sends_complete_trusted_rows_to_the_model(model, monkeypatch):
-    monkeypatch.setattr(replay, "_LESSONS", 0)
+    monkeypatch.setattr(replay, "_TRAINING_EXAMPLES", 0)
     runtime = spoil(patients(500, 1), "weight", lambda cells: np.nan)
     complete = runtime.dropna()
     assert rda.adapt(model, runtime, method="replay").effect(complete) == pytest.approx(

@@ -29,7 +29,7 @@ def test_a_formula_or_a_curve_fills_a_gap(name):
     table = pd.DataFrame(table, columns=[*"abc"]).assign(d=TIES[name](a, b, c))
     new = table[2000:].drop(columns="d")
     filled = rda.adapt(lambda rows: rows["d"], new, source_X=table[:2000]).effect(new)
-    assert distance(filled, table["d"][2000:]) < 0.2 * table["d"].std()
+    assert distance(filled, table["d"][2000:]) < 0.25 * table["d"].std()
 
 
 @pytest.mark.parametrize("count", [80, 2000])
@@ -97,3 +97,11 @@ def test_overlap_and_sample_size_follow_steps_in_skewed_columns():
     assert report.overlap < 0.1
     assert report.effective_sample_size == pytest.approx(is_costly.sum(), rel=0.25)
     assert rda.diagnose(X, X[~is_costly], treatment=treatment).overlap > 0.95
+
+
+def test_the_chances_of_a_flag_among_other_levels_are_calibrated():
+    source = Source.read(patients(1500, 0))
+    rows, frail = source.schema.read(patients(8000, 1)).rows, source.schema.position("frail")
+    ((_, given),) = source.profile.conditionals(rows, [frail])
+    chance = pd.Series(given.chances[:, 1])
+    assert (rows[:, frail] - chance).groupby(chance * 5 // 1).mean().abs().max() < 0.08

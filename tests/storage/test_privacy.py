@@ -120,3 +120,18 @@ def test_a_foreign_model_stays_exact_in_memory_and_its_file_names_nobody(tmp_pat
     assert b"diver" not in content
     loaded = rda.load(tmp_path / "model.rda", estimator=foreign)
     assert loaded.effect(table[2:]) == pytest.approx(foreign(table[2:]).to_numpy())
+
+
+def test_a_level_of_four_clusters_is_not_saved(tmp_path):
+    table, model = X.assign(job=jobs(*["astronaut"] * 24)), quick("tarnet", epochs=2)
+    assert b"astronaut" in saved(model.fit(table, Y, treatment=T), tmp_path)
+    model.fit(table, Y, treatment=T, cluster=np.arange(300) // 6)
+    assert b"astronaut" not in saved(model, tmp_path)
+
+
+def test_a_foreign_model_with_rare_levels_alone_is_not_saved(tmp_path):
+    table = X[:40].assign(job=[f"job {k % 10}" for k in range(40)], hiv=0)
+    adapted = rda.adapt(foreign, table, source_X=table)
+    assert adapted.effect(table) == pytest.approx(foreign(table).to_numpy())
+    with pytest.raises(ValueError, match="no level of 'job' has 5 rows"):
+        saved(adapted, tmp_path)

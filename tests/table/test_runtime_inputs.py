@@ -175,3 +175,24 @@ def test_one_row_and_none(model, adapted, effects):
     for row in (RUNTIME.iloc[0], next(RUNTIME.itertuples())):
         assert adapted.effect(row) == pytest.approx(effects[:1], rel=1e-5)
     assert adapted.effect(RUNTIME[:0]).shape == (0,)
+
+
+def test_predict_on_a_users_table_points_to_effect(adapted):
+    for model in (adapted, adapted.model):
+        for table in (RUNTIME, RUNTIME[NUMERIC].to_numpy()):
+            with pytest.raises(TypeError, match=r"call effect\(X\)"):
+                model.predict(table)
+
+
+def test_a_row_of_a_frame_keeps_its_label(model, adapted):
+    row = RUNTIME.assign(age=np.nan).iloc[7]
+    assert adapted.worth_asking(row).index.tolist() == [7]
+    assert adapted_to(model, row).report.runtime_rows == 1
+
+
+def test_without_the_source_a_stray_spelling_still_reaches_a_model_as_the_usual_one():
+    def model(table):
+        return 1.0 * (table["region"] == "north")
+
+    table = RUNTIME.assign(region=["north ", "NORTH", *RUNTIME["region"][2:]])
+    assert rda.adapt(model, table).effect(table)[:2].tolist() == [1, 1]
