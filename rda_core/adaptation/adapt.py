@@ -124,8 +124,9 @@ class Request:
         model, reading = self.model, self.model.schema_.read(runtime_X)
         cells = origin_cells(reading.frame, by)
         # An origin with declared faults is known, however few rows it has sent so far.
-        names = [*learn_origins(cells, [fault.origin for fault in self.knowledge.faults]), None]
-        numbers, order = number_origins(cells, names[:-1]), shuffled(reading.rows, self.seed, None)
+        origins = learn_origins(cells, [fault.origin for fault in self.knowledge.faults])
+        names = [*origins, None]
+        numbers, order = number_origins(cells, origins), shuffled(reading.rows, self.seed, None)
         rows = {number: order[at] for number, at in rows_of_each(numbers[order]).items()}
         found = [Detection(posterior) for posterior in self._starts(names)]
         if sending := [number for number in rows if names[number] is not None]:
@@ -156,7 +157,7 @@ class Request:
             alike[detection.posterior.corruption].append(number)
             if detection.posterior.corruption.declared and number in rows:
                 refuse_contradicted(survey_of(number), names[number])
-        regimes = {}
+        regimes: dict[Any, Regime] = {}
         for own in alike.values():
             at = order[np.isin(numbers[order], own)]
             regime = self._learn(
@@ -171,8 +172,8 @@ class Request:
             ]
             return report_on(model, parts, True)
 
-        origins = {name: regimes[number] for number, name in enumerate(names) if name is not None}
-        return AdaptedModel(model, regimes[len(names) - 1], report, by, origins)
+        by_name = {name: regimes[number] for number, name in enumerate(origins)}
+        return AdaptedModel(model, regimes[len(origins)], report, by, by_name)
 
     def _starts(self, names: Sequence[Any]) -> Iterator[Posterior]:
         """Each origin's posterior under the faults that are declared for it."""

@@ -208,7 +208,8 @@ class AdaptedModel(FittedModel):
         if self.by is not None and (strangers := numbers == len(self.origins_)).any():
             names = listing(origin_cells(reading.frame, self.by)[strangers].unique().tolist(), 4)
             warn(
-                f"adapt did not learn {names} in column {self.by!r}, so those rows get no origin's repairs"
+                f"adapt did not learn {names} in column {self.by!r}, "
+                "so those rows get no origin's repairs"
             )
         for regime, at in self._shares_of(reading) if self.is_checked else ():
             self._refuse_if_stale(regime, take(reading, at), numbers[at])

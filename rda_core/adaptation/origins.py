@@ -18,7 +18,8 @@ def origin_cells(frame: pd.DataFrame, by: str) -> pd.Series:
     names = header(frame)
     if not (found := match_names([by], names)):
         raise ValueError(
-            f"the table lacks the column {by!r}, which names each row's origin; it has {listing(names)}"
+            f"the table lacks the column {by!r}, which names each row's origin; "
+            f"it has {listing(names)}"
         )
     return frame.iloc[:, found[by]]
 
@@ -47,9 +48,8 @@ def number_origins(cells: pd.Series, names: Sequence[Level]) -> Array:
     """Each row's position among the `names`, or one past the last for any other origin."""
     known = {spelling(name): at for at, name in enumerate(names)}
     positions, distinct = pd.factorize(cells)
-    return np.array([*(known.get(spelling(cell), len(names)) for cell in distinct), len(names)])[
-        positions
-    ]
+    numbers = np.array([*(known.get(spelling(cell), len(names)) for cell in distinct), len(names)])
+    return np.asarray(numbers[positions])
 
 
 def rows_of_each(numbers: Array) -> dict[int, Array]:

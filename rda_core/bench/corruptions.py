@@ -135,7 +135,7 @@ def _cellwise(
         result, rng = X.copy(), generator(random_state, 0)
         for name in targets(X, level, columns):
             if level and suits(X[name]):
-                result[name] = replace(fault(name, X[name]), rate=level).apply(X[[name]], rng)[name]  # type: ignore[type-var]
+                result[name] = replace(fault(name, X[name]), rate=level).apply(X[[name]], rng)[name]
         return result
 
     return corrupt

@@ -73,9 +73,8 @@ def demo(
         "",
         f"Then a pipeline fault that nobody announced: {mishap['made']}.",
         f"adapt found: {'; '.join(mishap['found']) or 'nothing'}.",
-        "Root-PEHE is {unadapted:.3f} as sent, {adapted:.3f} adapted and {clean:.3f} on clean rows.".format(
-            **mishap
-        ),
+        f"Root-PEHE is {mishap['unadapted']:.3f} as sent, {mishap['adapted']:.3f} adapted and "
+        f"{mishap['clean']:.3f} on clean rows.",
     )
 
 

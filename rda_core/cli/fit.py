@@ -123,7 +123,8 @@ def _unfitted(name: str, params: dict[str, Any], seed: int) -> Backbone:
             raise ValueError(
                 f"parameter {param!r} takes a value like {known[param]}, got {value!r}"
             )
-    return backbone(name, **{"random_state": seed, **params})
+    model: Backbone = backbone(name, **{"random_state": seed, **params})
+    return model
 
 
 def _describe(summary: dict[str, Any]) -> None:

@@ -105,7 +105,8 @@ class Scoring:
         lacking = model.schema_.read(first).absent
         if absent := [name for name in lacking if is_gap[:, model.schema_.position(name)].all()]:
             warn(
-                f"{runtime.path} lacks {listing(absent)}; the effects are averaged over what is missing"
+                f"{runtime.path} lacks {listing(absent)}; "
+                "the effects are averaged over what is missing"
             )
 
     def chunks(self, rows: int | None, scheduler: str | None) -> Iterator[pa.Table]:

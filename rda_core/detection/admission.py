@@ -62,7 +62,7 @@ class Admission:
                 new.append(found)
             if found.fault.rate < 0.5:
                 rate = significant(found.fault.rate * expit(found.verdict.odds), 3)
-                found = replace(found, fault=replace(found.fault, rate=rate))  # type: ignore[type-var]
+                found = replace(found, fault=replace(found.fault, rate=rate))
             self.taken.append(found)
         return self
 

@@ -108,7 +108,7 @@ class Trial:
         return np.asarray(np.logaddexp(np.log1p(-_SELECTED), np.log(_SELECTED) + self.selection))
 
     def weigh(self, proposal: Proposal, false: Likelihood, grid: Array | None = None) -> Evidence:
-        """`grid` has what the cells' being on or off the grid adds: (true or false, rates, rows)."""
+        """`grid` has the odds from lying on or off the grid: (true or false, rates, rows)."""
         given, alone = self._gains(proposal, false, grid)
         rows = self.weight * len(self.true.alone)
         cost = proposal.cost + self.allowance.roughness * rows

@@ -114,7 +114,7 @@ class _Origins:
     def offer(
         self, faults: Sequence[Fault], origins: Sequence[int], must_be_undone: bool
     ) -> list[int]:
-        """Give each origin the faults that its own rows bear out, the best first. Returns the takers."""
+        """Give each origin the faults that its rows bear out, best first. Returns the takers."""
         if not faults or not origins:
             return []
         reading, group = self.repaired(origins)

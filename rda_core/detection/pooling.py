@@ -33,7 +33,7 @@ ACCEPTED = -1.0
 
 @dataclass(frozen=True)
 class Case:
-    """The `evidence` for each proposal in one trial. `withheld` is a share of newly missing cells."""
+    """The `evidence` for each proposal in one trial. `withheld` is the share of new gaps."""
 
     trial: Trial
     evidence: Sequence[Evidence]
@@ -111,7 +111,7 @@ class _Causes:
         self.kinds = {
             kind: at for at, kind in enumerate(dict.fromkeys(k for c in cases for k in c.kinds))
         }
-        scopes = [(np.ones(len(cases)), _COMMON, _COMMON_RATES)]
+        scopes: list[tuple[Array, float, Array]] = [(np.ones(len(cases)), _COMMON, _COMMON_RATES)]
         if withheld.any():
             # Whatever drops cells may falsify them too, at any rate or about as often.
             typical = np.median(withheld[withheld > 0], keepdims=True)
@@ -125,7 +125,7 @@ class _Causes:
         self.prior, self.reach, self.rates = map(np.array, zip(*causes, strict=True))
 
     def fit_of_shapes(self, drift: int) -> float:
-        """The log likelihood of the columns alone. A profile that fails makes any tie look false."""
+        """The log likelihood of the columns alone, since a failing profile breaks any tie."""
         truthful = [case.trial.truthful[drift] * (not case.is_faulty) for case in self.cases]
         shapes = [
             [

@@ -49,14 +49,14 @@ class Setting:
             for index, version in enumerate(versions[1:], 1):
                 rows[chances.argmax(1) == index] = version[chances.argmax(1) == index]
         for group in posterior.profile.one_hots:
-            rows[np.ix_(group.is_blank(rows), group.columns)] = np.nan
+            rows[np.ix_(group.is_blank(rows), np.array(group.columns))] = np.nan
         return repairs.batch(rows, self.reading)
 
     @cached_property
     def tested(self) -> Batch:
         """`batch`, without stray wild cells."""
         rows = self.batch.rows.copy()
-        for at in np.flatnonzero((np.isnan(self.blanked) > np.isnan(rows)).any(0)):
+        for at in np.flatnonzero((np.isnan(self.blanked) > np.isnan(rows)).any(0)).tolist():
             is_wild = self.posterior.repairs.is_wild(at, rows[:, at])
             rows[is_wild & (is_wild.sum() <= max(_FEW_WILD * len(rows), 2)), at] = np.nan
         return self.posterior.repairs.batch(rows, self.reading)

@@ -74,7 +74,7 @@ class Survey:
 
     @cached_property
     def absent(self) -> tuple[str, ...]:
-        is_empty = np.isnan(self.all_rows).all(0)
+        is_empty = np.asarray(np.isnan(self.all_rows).all(0))
         return tuple(name for name in self.reading.absent if is_empty[self.schema.position(name)])
 
     @cached_property

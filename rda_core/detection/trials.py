@@ -120,7 +120,7 @@ class ColumnTrial:
             if self._grid is not None and rate < 1
             else None
         )
-        return replace(fault, rate=rate, off_grid=off_grid)  # type: ignore[type-var]
+        return replace(fault, rate=rate, off_grid=off_grid)
 
     def _density(self, sent: Sent, prior: Histogram) -> Array:
         true = max(1 - sum(fault.rate for fault in self.known), 1e-4) * prior.density(sent.values)
@@ -191,7 +191,7 @@ class RowTrial:
         return Likelihood(*(each * weight for each in self._density(fault.undo(batch))))
 
     def fitted(self, fault: RowFault, rate: float) -> RowFault:
-        return replace(fault, rate=rate)  # type: ignore[type-var]
+        return replace(fault, rate=rate)
 
     @property
     def _columns(self) -> list[int]:

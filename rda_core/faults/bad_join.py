@@ -34,7 +34,7 @@ class BadJoin(RowFault):
         return tuple(self.block)
 
     def on(self, *columns: str) -> Self:
-        return replace(self, block=columns)  # type: ignore[type-var]
+        return replace(self, block=columns)
 
     def corrupt(self, cells: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         return cells.iloc[rng.permutation(len(cells))]

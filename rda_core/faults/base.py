@@ -75,7 +75,7 @@ class Fault(_Record, ABC):
     origin: bool | int | float | str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        for each in fields(self):  # type: ignore[arg-type]
+        for each in fields(self):
             _check_parameter(
                 f"{type(self).__name__}'s {each.name}", getattr(self, each.name), each.type
             )
@@ -115,7 +115,7 @@ class Fault(_Record, ABC):
 
     def at(self, origin: bool | int | float | str | None) -> Self:
         """The same fault, at this origin."""
-        return replace(self, origin=origin)  # type: ignore[type-var]
+        return replace(self, origin=origin)
 
     def __str__(self) -> str:
         where = "" if self.rate == 1 else f" in about {max(self.rate, 0.01):.0%} of rows"
@@ -124,7 +124,9 @@ class Fault(_Record, ABC):
         return f"{', '.join(others)}{' and ' * bool(others)}{last} {self.describe()}{where}"
 
     def __repr__(self) -> str:
-        own = sorted((each for each in fields(self) if each.repr), key=lambda each: each.kw_only)  # type: ignore[arg-type]
+        own = sorted(
+            (each for each in fields(self) if each.repr), key=lambda each: each.kw_only is True
+        )
         given = [(each.name, getattr(self, each.name), each.default) for each in own]
         shown = [f"{name}={value!r}" for name, value, default in given if value != default]
         return f"{type(self).__name__}({', '.join(shown)})"
@@ -157,7 +159,7 @@ class CellFault(Fault):
 
     @classmethod
     def propose(cls, suspect: Suspect) -> Iterable[Proposal]:
-        """The few faults of this kind that best explain a column. With none, it must be declared."""
+        """The few faults of this kind that best explain a column. With none, users declare it."""
         return ()
 
     @classmethod
@@ -170,7 +172,7 @@ class CellFault(Fault):
         return (self.column,)
 
     def on(self, *columns: str) -> Self:
-        return replace(self, column=columns[0])  # type: ignore[type-var]
+        return replace(self, column=columns[0])
 
     def apply(self, table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         cells, result = table[self.column], table.copy()

@@ -18,7 +18,7 @@ def to_record(fault: Fault) -> dict[str, Any]:
             f"cannot save a {type(fault).__name__}: no plugin registers it, so it would not load"
         )
     record: dict[str, Any] = {"kind": kind}
-    for each in sorted(fields(fault), key=lambda each: each.kw_only):  # type: ignore[arg-type]
+    for each in sorted(fields(fault), key=lambda each: each.kw_only is True):
         value = getattr(fault, each.name)
         if value is not None:
             record[each.name] = jsonable(

@@ -35,7 +35,7 @@ class Rounded(CellFault):
     direction: Direction = "nearest"
 
     def corrupt(self, cells: pd.Series, rng: np.random.Generator) -> Any:
-        rounding = {"nearest": np.round, "down": np.floor, "up": np.ceil}[self.direction]
+        rounding: Any = {"nearest": np.round, "down": np.floor, "up": np.ceil}[self.direction]
         return rounding(cells.astype(float) / self.step) * self.step
 
     def preimages(self, sent: Sent) -> list[Preimage]:
@@ -56,7 +56,7 @@ class Rounded(CellFault):
             return
         marginal = sample.number
         steps = np.outer(
-            10 ** np.floor(np.log10(marginal.scale) + [-1, 0]), [1, 2, 2.5, 5, 10]
+            10 ** np.floor(np.log10(marginal.scale) - np.array([1, 0])), [1, 2, 2.5, 5, 10]
         ).ravel()
         steps = np.r_[steps, suspect.spacing]
         steps = np.unique(

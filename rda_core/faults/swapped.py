@@ -34,7 +34,7 @@ class Swapped(RowFault):
         return self.first, self.second
 
     def on(self, *columns: str) -> Self:
-        return replace(self, first=columns[0], second=columns[1])  # type: ignore[type-var]
+        return replace(self, first=columns[0], second=columns[1])
 
     def corrupt(self, cells: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         return cells.iloc[:, ::-1]

@@ -130,7 +130,9 @@ class Unit(CellFault):
             suspect.spacing / marginal.resolution,
             abs(suspect.commonest[0][0] / (marginal.mode or 1)),
         ]
-        starts = np.r_[np.log(np.clip(ratios, 1e-12, 1e12)), np.linspace(-2, 2, 16)][:, None]
+        starts = np.r_[np.log(np.clip(np.array(ratios), 1e-12, 1e12)), np.linspace(-2, 2, 16)][
+            :, None
+        ]
         (log,) = suspect.climb(
             lambda sent, log: linear_preimages(sent, np.exp(log), 0, 0), starts, np.array([0.1]), 6
         )

@@ -22,7 +22,10 @@ _RESOLVES_DELAYED = (2025, 7)
 
 
 def lazy(schema: Schema, ask: Callable[[Any], Any], table: Any, meta: Any) -> Any:
-    """Answers by row, like the empty Series or DataFrame `meta`. The header is checked now; nothing else is computed."""
+    """Answers by row, like the empty Series or DataFrame `meta`.
+
+    The header is checked now, and nothing else is computed.
+    """
     import dask
 
     schema.read(table._meta)

@@ -29,7 +29,7 @@ class Components(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Values `step` apart through `anchor`, save the share `off_grid_share`. A step of 0 is no grid."""
+    """Values `step` apart through `anchor`, save the `off_grid_share`. A step of 0 is no grid."""
 
     step: float = 0.0
     anchor: float = 0.0
@@ -94,7 +94,7 @@ def _members(band: Array, is_heavy: Array, counts: Array) -> Array:
     for at in np.flatnonzero(is_forced | np.r_[False, np.diff(band) > 0, False]):
         end = forced[np.searchsorted(forced, at)]
         is_start[at] |= min(before[at] - before[last], before[end] - before[at]) >= MIN_GROUP
-        last = at if is_start[at] else last
+        last = int(at) if is_start[at] else last
     return np.asarray(np.cumsum(is_start[:-1]) - 1)
 
 

@@ -88,7 +88,7 @@ class Histogram:
 
     @staticmethod
     def _take(table: Array, bins: Array) -> Array:
-        return table.take(bins + table.shape[1] * np.arange(len(table)))
+        return np.asarray(table.take(bins + table.shape[1] * np.arange(len(table))))
 
 
 def normalised(log_weight: Array) -> Array:

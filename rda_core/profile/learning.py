@@ -35,7 +35,8 @@ def learn_profile(columns: Sequence[Column], rows: Array) -> GaussianProfile:
     rows = rows[np.random.default_rng(0).permutation(count)[:_MOST_ROWS]]
     scores = [marginal.score(cells) for marginal, cells in zip(marginals, rows.T, strict=True)]
     plain = GaussianProfile(tuple(marginals), (), count, missing_rates)
-    blocks, messages = [], {}
+    blocks: list[Block] = []
+    messages: dict[int, Message] = {}
     for group in track(group_columns(scores), "Profiling the columns"):
         joined = np.hstack([scores[column] for column in group])
         blocks.append(learn_block(group, tuple(marginals[at].size for at in group), joined))

@@ -25,7 +25,7 @@ def fit_logistic(features: Array, classes: Array, freedom: float) -> Any:
 
 
 def with_steps(features: Array, steps: Array) -> Array:
-    """The features, then one for each of the `steps`: (steps, 2), a feature's position and a cut."""
+    """The features, then one for each row of `steps`: a feature's position and a cut."""
     return np.hstack(
         [features, _HEIGHT * (features[:, steps[:, 0].astype(int)] > steps[:, 1])],
         dtype=features.dtype,

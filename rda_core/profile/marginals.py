@@ -359,7 +359,8 @@ class NumberMarginal(BaseMarginal):
     def _edges(self) -> Array:
         """Standardised edges, about evenly spaced in score, with a bin for each point mass."""
         means, knots = self._score_curve
-        even = np.linspace(*np.interp([self.low, self.high], means, knots), _BINS)
+        first, last = np.interp([self.low, self.high], means, knots)
+        even = np.linspace(first, last, _BINS)
         reach = _BEYOND * self.span / self.scale
         edges = np.r_[self.low - reach, np.interp(even, knots, means), self.high + reach]
         if self.step:

@@ -51,5 +51,7 @@ def _picture(found: Survey, at: int, sent: Array, repaired: Array) -> Picture:
         )
 
     training = np.round(np.diff(marginal.alone.below(edges[:, None])[:, 0]), 3)
-    bins = ((), tuple(map(str, labels[:_MOST_LEVELS]))) if labels else (tuple(edges.tolist()), ())
-    return Picture(column.name, *bins, tuple(training.tolist()), shares(sent), shares(repaired))
+    cuts, names = () if labels else tuple(edges.tolist()), tuple(map(str, labels[:_MOST_LEVELS]))
+    return Picture(
+        column.name, cuts, names, tuple(training.tolist()), shares(sent), shares(repaired)
+    )

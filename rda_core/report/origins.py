@@ -97,8 +97,9 @@ def _column(
         if own.false_rate > 0.02 and p.name is not None
     ]
     said = {own.finding for own in findings}
+    first, where = findings[0], f"false values at {listing(faulty, 6)}" * bool(faulty)
     return replace(
-        findings[0],
+        first if len(said) == 1 else replace(first, finding=where, quoted=""),
         missing_rate=_mean([own.missing_rate for own in findings], shares),
         false_rate=_mean([own.false_rate for own in findings], shares),
         unseen=sum(own.unseen for own in findings),
@@ -107,9 +108,6 @@ def _column(
         )[:5],
         shift=_mean([own.shift for own in findings], shares),
         cost=_mean([own.cost**2 for own in findings], shares) ** 0.5,
-        **{}
-        if len(said) == 1
-        else {"finding": f"false values at {listing(faulty, 6)}" * bool(faulty), "quoted": ""},
     )
 
 

@@ -71,7 +71,7 @@ def _origins(report: Findings) -> Iterator[Reason]:
         if names := [name for name, own in levels.items() if own == level]:
             yield (
                 "caution",
-                f"The verdict is {level!r} at {listing(names, _LISTED)}; see each one's own report.",
+                f"The verdict is {level!r} at {listing(names, _LISTED)}; see their own reports.",
             )
 
 
@@ -85,8 +85,9 @@ def _doubts(report: Findings) -> Iterator[Reason]:
     for doubt in weighty[:_LISTED]:
         yield (
             "caution",
-            f"It may be that {doubt.fault}. A truthful shift fits too, so the values were kept. Ask "
-            f"the sender, then pass known=[rda.faults.{doubt.code}] or trust={list(doubt.columns)!r}.",
+            f"It may be that {doubt.fault}. A truthful shift fits too, so the values were kept. "
+            f"Ask the sender, then pass known=[rda.faults.{doubt.code}] "
+            f"or trust={list(doubt.columns)!r}.",
         )
 
 

@@ -91,7 +91,7 @@ def narrowing(posterior: Posterior, rows: Array, effect: Answer) -> Array:
     gains = np.zeros(rows.shape)
     for at, drawn, answers in over_draws(posterior, rows[gappy], effect, _QUESTION_DRAWS):
         effects = answers[:, :, 0] - answers[:, :, 0].mean(1, keepdims=True)
-        for column in np.flatnonzero(gaps[gappy[at]].any(0)):
+        for column in np.flatnonzero(gaps[gappy[at]].any(0)).tolist():
             asked = gaps[gappy[at], column]
             is_level = isinstance(posterior.profile.marginals[column], LevelMarginal)
             left = _variance_within(effects[asked], drawn[asked, :, column], is_level)

@@ -21,7 +21,7 @@ def judge_cells(posterior: Posterior, reading: Reading) -> tuple[Array, Array]:
     for at, drawn, _ in over_draws(posterior, undone, None, _DRAWS):
         false[at] = (drawn != sent[at, None]).mean(1)
         best[at] = np.where(false[at] > 0.5, drawn[:, 0], sent[at])
-        for column in np.flatnonzero((false[at] > 0.5).any(0) & (drawn.shape[1] > 1)):
+        for column in np.flatnonzero((false[at] > 0.5).any(0) & (drawn.shape[1] > 1)).tolist():
             rows = np.flatnonzero(false[at, column] > 0.5)
             draws = np.where(
                 drawn[rows, :, column] == sent[at[rows], column, None],
@@ -33,7 +33,7 @@ def judge_cells(posterior: Posterior, reading: Reading) -> tuple[Array, Array]:
             rows = np.flatnonzero((false[at][:, group.columns] > 0).any(1))
             chances = drawn[rows][:, :, group.columns].mean(1)
             likeliest = np.column_stack([chances, 1 - chances.sum(1)]).argmax(1)
-            best[np.ix_(at[rows], group.columns)] = likeliest[:, None] == np.arange(
+            best[np.ix_(at[rows], np.array(group.columns))] = likeliest[:, None] == np.arange(
                 len(group.columns)
             )
     # A label that could not be read was still sent, and is false if it stood for another.

@@ -116,14 +116,14 @@ class Repairs:
         """A copy of the rows with NaN for each cell that says nothing about its true value."""
         rows = rows.copy(order="K")
         low, high = self._bounds
-        for column in np.flatnonzero(((rows < low) | (rows > high)).any(0)):
+        for column in np.flatnonzero(((rows < low) | (rows > high)).any(0)).tolist():
             cells = rows[:, column]
             wild = np.flatnonzero(self.is_wild(column, cells))
             cells[wild[~self._is_explained(column, cells[wild])]] = np.nan
         for group in self.profile.one_hots:
             if not set(group.columns) & {*self.corruption.trusted, *self.by_cell}:
                 is_broken = group.is_blank(rows) | group.is_contradictory(rows)
-                rows[np.ix_(is_broken, group.columns)] = np.nan
+                rows[np.ix_(is_broken, np.array(group.columns))] = np.nan
         return rows
 
     def is_wild(self, column: int, cells: Array) -> Array:

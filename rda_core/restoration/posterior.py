@@ -149,10 +149,12 @@ class Posterior:
             chances = np.column_stack([indicators[column] for column in group.columns])
             at = np.flatnonzero((chances != rows[:, group.columns]).any(1))
             # A flag that is known to be set settles the others.
-            is_sure = (chances[at] == 1) & (rows[np.ix_(at, group.columns)] == 1)
+            is_sure = (chances[at] == 1) & (rows[np.ix_(at, np.array(group.columns))] == 1)
             chances = np.where(is_sure.any(1, keepdims=True), is_sure, chances[at] + 1e-9)
             levels = self._levels(count, len(at), rng, 1 + group.columns[0])
-            draws[np.ix_(group.columns, range(count), at)] = group.draw(chances, levels)
+            draws[np.ix_(np.array(group.columns), np.arange(count), at)] = group.draw(
+                chances, levels
+            )
         return draws
 
     def _levels(self, count: int, rows: int, rng: np.random.Generator | None, stream: int) -> Array:

@@ -21,7 +21,7 @@ from rda_core.restoration.corruption import Corruption
 from rda_core.restoration.posterior import Posterior
 from rda_core.state import from_state, to_state
 from rda_core.storage import container
-from rda_core.table.cells import spelling
+from rda_core.table.cells import Level, spelling
 from rda_core.table.column import OTHER
 from rda_core.table.frames import listing
 from rda_core.table.labels import Arms
@@ -98,7 +98,7 @@ def load(
     model = _import(state["backbone"], path, estimator, allow_pickle)
     if (adaptation := state["adaptation"]) is None:
         return model
-    origins = {}
+    origins: dict[Level, Regime] = {}
     for names, regime in adaptation["origins"]:
         origins |= dict.fromkeys(names, _import_regime(regime, model, path))
     regime, report = (

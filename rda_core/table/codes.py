@@ -18,7 +18,7 @@ def is_code(values: Array | float) -> Array:
     return np.isin(values, _CODES)
 
 
-def is_far_code(values: Array, beyond: Array) -> Array:
+def is_far_code(values: Array, beyond: Array | float) -> Array:
     """Which values are codes that need no company to be known. `beyond` is in ranges."""
     return np.asarray((beyond > _FAR) & (np.abs(values) >= 99) & is_code(values))
 

@@ -83,7 +83,7 @@ def likelihood_fits_corruption(subject: FaultSubject) -> None:
         and subject.fault.is_refutable
         and not subject.fault.reads_labels
     ):
-        whole = replace(subject.fault, rate=1.0)  # type: ignore[type-var]
+        whole = replace(subject.fault, rate=1.0)
         false, true = (
             _densities(subject, whole, rows)
             for rows in (whole.apply(subject.true, np.random.default_rng(0)), subject.true)

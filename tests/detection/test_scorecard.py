@@ -1,4 +1,4 @@
-"""Fault kind x gaps × truthful shift, on a table with a formula, a count and a skewed column.
+"""Each kind of fault, with gaps and a truthful shift, on a table with a formula and a skew.
 
 Each figure is the distance from the clean answers, in their standard deviations, above that of
 someone who is told the fault. The bounds were recorded with a little room to spare.
