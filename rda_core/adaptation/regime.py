@@ -42,11 +42,12 @@ class Regime:
         posterior = self.posterior
         sample = searched(posterior.profile, take(reading, shuffled(reading.rows, posterior.seed)))
         found, now = changes(posterior, sample)
-        # A method that undoes nothing cannot go on undoing a fault that has gone.
-        is_undoing = not np.array_equal(self.method.rows(posterior, sample), sample.rows, True)
-        if plain := [
-            c for c in found if c.is_plain and (is_undoing or not c.has_gone or c.fault.rate < 1)
-        ]:
+        heeded, in_order = (
+            self.method.heeded(posterior).corruption.faults,
+            _sorted_on(model, reading),
+        )
+        found = [c for c in found if c.is_plain and not set(c.fault.columns) <= in_order]
+        if plain := [c for c in found if not c.has_gone or c.fault in heeded]:
             few = take(sample, slice(SCREENED_ROWS))
             (before, _), (after, doubt) = (
                 effect_moments(model, p, few) for p in (posterior, now.posterior)
@@ -64,6 +65,20 @@ def usual_surprise(posterior: Posterior, sample: Reading) -> Array:
     sample = take(sample, slice(4 * SCREENED_ROWS))
     found = surprise(Setting(posterior, sample), np.zeros(len(sample.rows), dtype=int))
     return np.asarray(np.round(np.maximum(found[0], 0) / len(sample.rows), 2))
+
+
+def _sorted_on(model: Backbone, reading: Reading) -> set[str]:
+    """The flags and categories whose levels each come in one run.
+
+    In a sorted table, the end of one level and the start of the next look just like a recoding.
+    """
+    names = set()
+    for column, cells in zip(model.schema_.columns, reading.rows.T, strict=True):
+        levels = cells[~np.isnan(cells)]
+        is_read = column.is_discrete and column.name not in reading.unseen
+        if is_read and np.count_nonzero(np.diff(levels)) < len(np.unique(levels)):
+            names.add(column.name)
+    return names
 
 
 def _in_words(found: list[Change]) -> str:

@@ -55,7 +55,7 @@ def _piled_up(sent: Sent, groups: Array) -> Array:
     group, code = np.divmod(keys, max(len(values), 1))
     chances = (sent.marginal.alone.density(values) * sent.marginal.resolution)[code]
     sizes = np.bincount(groups[present], minlength=len(gains))[group]
-    usual = sizes * np.minimum(1.5 * chances + 0.03, (1 + chances) / 2)
+    usual = sizes * np.minimum(1.5 * chances + 0.03, (1 + np.minimum(chances, 1)) / 2)
     gain = rel_entr(counts, usual) + rel_entr(sizes - counts, sizes - usual + 1e-9)
     np.maximum.at(gains, group, gain * (counts > usual))
     return gains

@@ -18,10 +18,10 @@ class Adversary(Method):
     action = "tunes a copy of the encoder until runtime rows look like training rows to it"
 
     @classmethod
-    def rows(cls, posterior: Posterior, reading: Reading) -> Array:
+    def heeded(cls, posterior: Posterior) -> Posterior:
         """As in the paper, it meets the rows as they were sent, but for the declared faults."""
         corruption = posterior.corruption
-        return posterior.with_faults(corruption.faults[: corruption.declared]).repairs.undo(reading)
+        return posterior.with_faults(corruption.faults[: corruption.declared])
 
     @classmethod
     def learn(cls, situation: Situation) -> Method:

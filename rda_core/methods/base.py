@@ -36,9 +36,14 @@ class Method(ABC):
         return registry.installed().name_of("method", type(self)) or type(self).__name__
 
     @classmethod
+    def heeded(cls, posterior: Posterior) -> Posterior:
+        """The posterior with just the faults that this method acts on."""
+        return posterior
+
+    @classmethod
     def rows(cls, posterior: Posterior, reading: Reading) -> Array:
         """The coded rows that it is given: with the faults undone that leave no doubt."""
-        return posterior.repairs.undo(reading)
+        return cls.heeded(posterior).repairs.undo(reading)
 
     @classmethod
     def learn(cls, situation: Situation) -> "Method":

@@ -44,7 +44,8 @@ def find_level_tie(
     inputs, rows = _closest(block, target), rows[:_MOST_ROWS]
     at = np.flatnonzero(~np.isnan(rows[:, [target, *inputs]]).any(1))
     held, fitted, cells = at[at < cut], rows[at[at >= cut]], rows[at[at < cut], target]
-    counts = np.bincount(fitted[:, target].astype(int), minlength=len(marginal.mass))
+    levels = fitted[:, target].astype(int)
+    counts = np.bincount(levels, minlength=len(marginal.mass))
     if min(counts.min(), len(held)) < _LEAST_OF_A_LEVEL:
         return None
 
@@ -54,7 +55,7 @@ def find_level_tie(
     plain = fit(message[held].scaled(marginal.strength))
     if plain < np.log(marginal.alone.density(cells)).mean() + _INFORMED:
         return None
-    model = fit_logistic(_scores(marginals, fitted, inputs), fitted[:, target], 1.0)
+    model = fit_logistic(_scores(marginals, fitted, inputs), levels, 1.0)
     logits = np.vstack([model.intercept_, model.coef_.T])
     logits = np.pad(logits, [(0, 0), (len(marginal.mass) - logits.shape[1], 0)])
     logits[0] -= np.log(marginal.mass)
