@@ -11,8 +11,7 @@ import pandas as pd
 from rda_core.adaptation.origins import number_origins, origin_cells, rows_of_each
 from rda_core.adaptation.regime import SCREENED_ROWS, Regime
 from rda_core.adaptation.reporting import report_on
-from rda_core.detection.changes import changes
-from rda_core.detection.sampling import SAMPLE_ROWS, searched, shuffled, take
+from rda_core.detection.sampling import SAMPLE_ROWS, shuffled, take
 from rda_core.detection.survey import Doubt, Survey
 from rda_core.detection.units import check_units
 from rda_core.faults.base import Fault
@@ -180,9 +179,7 @@ class AdaptedModel(FittedModel):
                     found.sample(SCREENED_ROWS), np.zeros(min(len(at), SCREENED_ROWS), int)
                 )
             ):
-                seen, _ = changes(
-                    regime.posterior, searched(regime.posterior.profile, found.sample())
-                )
+                seen, _ = regime.changes(found.sample())
                 doubts = (Doubt(c.fault, 1 if c.is_sure else 0.5, c.has_gone, True) for c in seen)
                 found = replace(found, doubts=tuple(doubts))
             parts.append(Part(names[number], found.placed(names[number]), regime.method, at))

@@ -7,6 +7,7 @@ import numpy as np
 from rda_core.detection.changes import Change, changes
 from rda_core.detection.sampling import searched, shuffled, take
 from rda_core.detection.screen import SURPRISING, surprise
+from rda_core.detection.search import Detection
 from rda_core.detection.setting import Setting
 from rda_core.methods.base import Method
 from rda_core.models.backbone import Backbone
@@ -18,6 +19,8 @@ from rda_core.table.schema import Reading
 SCREENED_ROWS = 200
 # In spreads of the effects: a plain change that moves them this far is refused.
 _INTOLERABLE = 0.1
+# In standard deviations: how far a column's surprise may rise by chance.
+_CHANCE = 5
 
 
 @dataclass(frozen=True)
@@ -33,15 +36,20 @@ class Regime:
 
     def surprising(self, reading: Reading, groups: Array) -> Array:
         """The groups of rows, worst first, that may have a fault which those of `adapt` lacked."""
-        allowed = 0 if self.usual is None else 1.5 * self.usual * np.bincount(groups)[:, None]
-        excess = (surprise(Setting(self.posterior, reading), groups) - allowed).max(1)
+        excess = self._excess(reading, groups).max(1)
         return np.argsort(-excess)[: (excess > SURPRISING).sum()]
+
+    def changes(self, sample: Reading) -> tuple[list[Change], Detection]:
+        """What has appeared or gone in some shuffled rows, and the faults that they have now."""
+        sample = searched(self.posterior.profile, sample)
+        (excess,) = self._excess(sample, np.zeros(len(sample.rows), dtype=int))
+        return changes(self.posterior, sample, excess)
 
     def refuse_if_stale(self, model: Backbone, reading: Reading, origin: object) -> None:
         """Raise if the rows plainly have other faults, in a way that moves their effects."""
         posterior = self.posterior
-        sample = searched(posterior.profile, take(reading, shuffled(reading.rows, posterior.seed)))
-        found, now = changes(posterior, sample)
+        sample = take(reading, shuffled(reading.rows, posterior.seed))
+        found, now = self.changes(sample)
         heeded, in_order = (
             self.method.heeded(posterior).corruption.faults,
             _sorted_on(model, reading),
@@ -58,6 +66,12 @@ class Regime:
                 raise StaleError(
                     f"the rows{where} no longer arrive as they did at adapt: {_in_words(plain)}"
                 )
+
+    def _excess(self, reading: Reading, groups: Array) -> Array:
+        usual = np.bincount(groups)[:, None] * (0 if self.usual is None else self.usual)
+        # Where many cells are false, every column's surprise varies more between batches.
+        allowed = 1.5 * usual + _CHANCE * np.sqrt(usual.mean(1, keepdims=True))
+        return np.asarray(surprise(Setting(self.posterior, reading), groups) - allowed)
 
 
 def usual_surprise(posterior: Posterior, sample: Reading) -> Array:

@@ -9,8 +9,9 @@ from rda_core.detection.evidence import Likelihood
 from rda_core.detection.search import LEAST_ROWS, Detection, detect
 from rda_core.detection.selection import selection_gain
 from rda_core.detection.setting import Setting
-from rda_core.detection.trials import trial_of
+from rda_core.detection.trials import ColumnTrial, trial_of
 from rda_core.faults.base import Fault, Proposal
+from rda_core.protocols import Array
 from rda_core.restoration.corruption import is_undone, undo
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.schema import Reading
@@ -37,12 +38,17 @@ class Change:
 
 
 @single_threaded()
-def changes(posterior: Posterior, reading: Reading) -> tuple[list[Change], Detection]:
-    """The changes in shuffled rows, and the faults that those rows have now."""
+def changes(
+    posterior: Posterior, reading: Reading, excess: Array
+) -> tuple[list[Change], Detection]:
+    """The changes in shuffled rows, and the faults that those rows have now.
+
+    `excess` is each column's `surprise`, beyond what the rows at `adapt` gave.
+    """
     if len(reading.rows) < LEAST_ROWS:
         return [], Detection(posterior)
-    found, kept = [], posterior
-    for fault in posterior.corruption.faults:
+    found, kept, borne_out = [], posterior, _borne_out(Setting(posterior, reading))
+    for fault in (fault for fault in posterior.corruption.faults if fault not in borne_out):
         lead, lenient = refutation(kept, reading, fault)
         if lenient > _LIKELY:
             # Under a fault in a minority of rows, a value is presumed true anyway.
@@ -50,7 +56,8 @@ def changes(posterior: Posterior, reading: Reading) -> tuple[list[Change], Detec
             kept = kept.without(fault)
         elif _is_idle(kept, reading, fault):
             found.append(Change(fault, True, True, False))
-    now = detect(kept, reading)
+    # A column that surprises less than it did at `adapt` has no new fault.
+    now = detect(kept, reading, spared=np.flatnonzero(excess < 0).tolist())
     setting = Setting(now.posterior, reading)
     found += [
         Change(each.fault, False, True, _is_plain(each, setting, now.has_moved))
@@ -67,6 +74,19 @@ def changes(posterior: Posterior, reading: Reading) -> tuple[list[Change], Detec
         Change(f.fault, False, False, False) for f in now.doubts if f.verdict.lenient_odds > 0.0
     ]
     return found, now
+
+
+def _borne_out(setting: Setting) -> list[Fault]:
+    """The doubtful faults that make their cells likelier, found in one pass over the rows."""
+    by_cell, kept = setting.posterior.repairs.by_cell, []
+    for trial in ColumnTrial.of(setting, by_cell, setting.posterior.corruption.faults):
+        sent, given = trial.suspect.sent, trial.given
+        for fault in trial.known:
+            without = replace(trial, known=tuple(f for f in trial.known if f != fault))
+            ratio = trial.suspect.density(sent, given) / without.suspect.density(sent, given)
+            if np.log(ratio[~np.isnan(sent.values)]).sum() > 0:
+                kept.append(fault)
+    return list(kept)
 
 
 def refutation(posterior: Posterior, reading: Reading, fault: Fault) -> tuple[float, float]:

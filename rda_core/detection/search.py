@@ -43,13 +43,18 @@ class Detection:
 
 
 @single_threaded()
-def detect(posterior: Posterior, reading: Reading, distrusted: Collection[int] = ()) -> Detection:
+def detect(
+    posterior: Posterior,
+    reading: Reading,
+    distrusted: Collection[int] = (),
+    spared: Collection[int] = (),
+) -> Detection:
     """Find the faults of shuffled runtime rows, beyond those that the posterior has."""
     search = _Search(posterior, reading, distrusted, list(posterior.corruption.faults))
-    skipped = {
-        at for at, column in enumerate(posterior.corruption.columns) if column.kind == "date"
-    }
-    judged = sorted(set(range(reading.rows.shape[1])) - skipped - set(posterior.corruption.trusted))
+    dates = {at for at, column in enumerate(posterior.corruption.columns) if column.kind == "date"}
+    judged = sorted(
+        set(range(reading.rows.shape[1])) - {*dates, *spared, *posterior.corruption.trusted}
+    )
     for _ in track(range(_MOST_ROUNDS), "Looking for false values"):
         if not (judged and search.run_round(judged)):
             break
@@ -153,7 +158,8 @@ class _Search:
                     type(f) is kind and set(f.columns) & set(proposal.fault.columns)
                     for f in self.settled
                 )
-                if is_new and set(columns) <= trials.keys():
+                # A row's likelihood leaves out its own cells' faults, so it would claim those too.
+                if is_new and all(at in trials and not trials[at].known for at in columns):
                     trial = RowTrial(setting, [trials[at] for at in columns])
                     if verdict := Case(trial.trial, [trial.weigh(proposal)]).verdict(self.drift):
                         yield _finding(trial, verdict)

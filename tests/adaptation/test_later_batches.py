@@ -6,6 +6,7 @@ import pytest
 
 import rda_core as rda
 from clinic import effect, patients
+from rda_core.bench.corruptions import paper
 from rda_core.faults import Default, Recoded, Renamed, Swapped, Unit
 
 FIRST, LATER = patients(500, 1), patients(200, 2)
@@ -97,3 +98,16 @@ def test_a_declared_conversion_is_always_applied(healthy):
     row = LATER[:1].assign(weight=75.0)
     adapted = rda.adapt(healthy, row, known=[POUNDS])
     assert adapted.effect(row) == pytest.approx(effect(row.assign(weight=75 / 2.2046)))
+
+
+def test_a_table_that_is_false_throughout_is_not_stale_while_it_stays_so():
+    def wide(count, seed):
+        parts = [patients(count, seed + at).add_suffix(str(at)) for at in range(4)]
+        return pd.concat(parts, axis=1).select_dtypes("number")
+
+    first, later = (paper(wide(250, seed), 0.3, seed) for seed in (10, 20))
+    adapted = rda.adapt(lambda rows: rows["age0"] + rows["weight1"], first, source_X=wide(1000, 0))
+    assert len(adapted.faults) > 16
+    for rows in (first, later):
+        assert not adapted.check(rows).stale
+        assert np.array_equal(adapted.effect(rows), adapted.unchecked().effect(rows))
