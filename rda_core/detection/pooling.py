@@ -21,7 +21,7 @@ _FAULTY = 0.02 * np.r_[normalised(np.log(np.gradient(np.sqrt(RATES[:-1])))), 1] 
 _BENEFIT = 1.0 + 3.0 * RATES
 _DISTRUSTED_ODDS = 9
 # The chance of a common cause: among all columns, and among those that have lost cells.
-_COMMON, _COMMON_WITH_GAPS = 0.01, 0.6
+_COMMON, _COMMON_WITH_GAPS = 0.01, 0.7
 # The shares of those columns that it may reach, and how far their rates stray, in logarithms.
 _REACHES, _RATE_SPREAD = (0.4, 0.97), 0.25
 _COMMON_RATES = RATES[(RATES > 0.02) & (RATES < 0.5)]
