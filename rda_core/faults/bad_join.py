@@ -63,7 +63,7 @@ class BadJoin(RowFault):
             # One level on its own is `Flipped`, and may only be recorded differently at this site.
             if len(block) > 1 or batch.sent(block[0]).is_number:
                 names = tuple(batch.columns[at].name for at in block)
-                yield Proposal(cls(names), cost * (len(block) - 1) + 2)
+                yield Proposal(cls(names), cost * (len(block) - 1) + 2, mimics_shift=True)
 
 
 def _grow(batch: Batch, start: int, ratio: Array, cost: float) -> list[int]:

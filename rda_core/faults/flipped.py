@@ -46,6 +46,16 @@ class Flipped(CellFault):
 
     @classmethod
     def propose(cls, suspect: Suspect) -> Iterator[Proposal]:
-        if (levels := len(suspect.sent.codes)) > 1:
-            # A flag that is flipped in all rows is `Recoded`.
-            yield Proposal(cls(suspect.sent.name), rates=(0.02, 0.97 if levels == 2 else 1))
+        sent, (_, counts) = suspect.sent, suspect.commonest
+        if len(sent.codes) < 2 or not len(counts):
+            return
+        # Whatever the population, flips leave that share of the rows outside the commonest level.
+        others = counts[1:].sum()
+        most = float((others + 3 * np.sqrt(others + 1)) / counts.sum())
+        if len(sent.codes) > 2:
+            yield Proposal(cls(sent.name), rates=(0.02, most if most < 0.5 else 1))
+        # A flag that is flipped in all rows is `Recoded`.
+        elif most >= 0.5:
+            yield Proposal(cls(sent.name), rates=(0.02, 0.97))
+        elif most > 0.04:
+            yield from (Proposal(cls(sent.name), rates=r) for r in ((0.02, most), (1 - most, 0.97)))

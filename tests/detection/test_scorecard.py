@@ -165,3 +165,13 @@ def test_a_common_cause_finds_flips_that_no_column_shows_alone():
     rates = rda.diagnose(source, runtime).to_frame()["false_rate"]
     assert rates[[*"abcde"]].tolist() == pytest.approx([0.2] * 5, abs=0.08)
     assert rates.drop([*"abcde"]).max() == 0
+
+
+def test_a_site_that_scans_nearly_everyone_has_no_flips():
+    def scanned(count, seed, eagerness):
+        table, rng = members(count, seed), np.random.default_rng([seed, 1])
+        odds = eagerness + (table["age"] - 50) / 12 + rng.logistic(size=count)
+        return table.assign(scan=(odds > 0) * 1)
+
+    site = scanned(900, 1, 5).query("income > 30000")
+    assert rda.adapt(lambda rows: rows["scan"], site, source_X=scanned(3000, 0, 0)).faults == []
