@@ -60,4 +60,9 @@ def _is_usual(sent: Sent, value: float) -> bool:
     if not sent.is_number:
         return value == 0
     centres = np.r_[sent.number.center, sent.marginal.alone.quantiles(np.array([0.5]))]
-    return bool(is_code(value) or (np.abs(value - centres) < 0.2 * sent.number.scale).any())
+    # Just past the training range, 99 is as likely to be the next true value.
+    is_next = 0 < sent.number.beyond(np.array([value]))[0] < 0.5 and value != 0
+    return bool(
+        (is_code(value) and not is_next)
+        or (np.abs(value - centres) < 0.2 * sent.number.scale).any()
+    )

@@ -57,7 +57,9 @@ class Swapped(RowFault):
                 fault = cls(first.sent.name, second.sent.name)
                 if gain > 0 and (is_alike or (np.isfinite(fault.undo(batch)).mean(0) > 0.5).all()):
                     cost = 2 * np.log(len(batch.columns)) + (-2 if first.sent.is_number else 2)
-                    found.append((gain, Proposal(fault, cost, (0 if is_alike else 1, 1))))
+                    # Two flags may trade their shares in another population.
+                    mimics_shift = is_alike and not first.sent.is_number
+                    found.append((gain, Proposal(fault, cost, (1 - is_alike, 1), mimics_shift)))
         yield from (each for _, each in sorted(found, key=lambda each: -each[0])[:_TRIED])
 
 

@@ -167,11 +167,23 @@ def test_a_common_cause_finds_flips_that_no_column_shows_alone():
     assert rates.drop([*"abcde"]).max() == 0
 
 
-def test_a_site_that_scans_nearly_everyone_has_no_flips():
+def test_flips_are_no_commoner_than_the_rarer_level():
     def scanned(count, seed, eagerness):
         table, rng = members(count, seed), np.random.default_rng([seed, 1])
         odds = eagerness + (table["age"] - 50) / 12 + rng.logistic(size=count)
         return table.assign(scan=(odds > 0) * 1)
 
-    site = scanned(900, 1, 5).query("income > 30000")
-    assert rda.adapt(lambda rows: rows["scan"], site, source_X=scanned(3000, 0, 0)).faults == []
+    site = scanned(900, 1, 9).query("income > 30000")
+    site = site.assign(scan=site["scan"].mask((site["age"] > 70) & (site.index % 8 == 0), 0))
+    report = rda.diagnose(scanned(3000, 0, 0), site, distrust=["scan"])
+    assert report.to_frame()["false_rate"]["scan"] < 0.07
+
+
+def test_the_next_price_on_a_list_is_no_code():
+    def offers(count, most):
+        rng = np.random.default_rng(count)
+        return pd.DataFrame({"price": rng.choice([9, 39, 59, 69, 79, 99][:most], count)})
+
+    assert (
+        rda.adapt(lambda rows: rows["price"], offers(600, 6), source_X=offers(1500, 5)).faults == []
+    )
