@@ -50,7 +50,10 @@ class Default(CellFault):
         at = excess.argmax()
         if counts[at] >= MIN_GROUP and excess[at] > 0:
             value = float(values[at])
-            yield Proposal(cls(sent.name, sent.label(value)), 1 if _is_usual(sent, value) else 4)
+            # A default makes its value commoner, so its rate cannot be far above what that shows.
+            most = 2 * excess[at] / (counts.sum() - counts[at] + excess[at])
+            cost = 1 if _is_usual(sent, value) else 4
+            yield Proposal(cls(sent.name, sent.label(value)), cost, (0, min(float(most), 1)))
 
 
 def _is_usual(sent: Sent, value: float) -> bool:

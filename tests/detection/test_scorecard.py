@@ -187,3 +187,12 @@ def test_the_next_price_on_a_list_is_no_code():
     assert (
         rda.adapt(lambda rows: rows["price"], offers(600, 6), source_X=offers(1500, 5)).faults == []
     )
+
+
+def test_a_default_is_no_commoner_than_its_value_has_become():
+    X, new = members(2000, 0), members(1500, 1)
+    # The flag keeps its share, but is set in some rows where it is not expected.
+    is_chosen = (new.index % 4 == 0) & (new["male"] == 0)
+    is_cleared = (new["male"] == 1) & new["height"].between(168, 173) & (new.index % 8 > 0)
+    report = rda.diagnose(X, new.assign(male=new["male"] + is_chosen - is_cleared))
+    assert not any("is replaced by 1" in found.sentence for found in report.faults)
