@@ -69,7 +69,7 @@ def reading(training, columns):
 
 
 def found(data):
-    """Distance from the clean answers: with nothing undone, adapted, and with the fault declared."""
+    """Distance from the clean answers: with nothing undone, adapted, and declared."""
     cancer = load_breast_cancer(as_frame=True).data.sample(frac=1, random_state=0)
     for table, cut, made in ((stroke_trial(data)[0][:2800], 2000, STROKE), (cancer, 380, CANCER)):
         clean, errors = table[cut:], {}
