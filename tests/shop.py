@@ -27,7 +27,3 @@ def trial(X, seed=0, arms=2):
     treatment = rng.integers(0, arms, len(X))
     baseline = np.asarray(X["spend"] / 1000 + (X["region"] == "north"))
     return baseline + treatment * true_effect(X) + rng.normal(0, 0.2, len(X)), treatment
-
-
-def distance(effects, others):
-    return float(np.sqrt(np.mean((effects - others) ** 2)))

@@ -36,14 +36,14 @@ class Regime:
 
     def surprising(self, reading: Reading, groups: Array) -> Array:
         """The groups of rows, worst first, that may have a fault which those of `adapt` lacked."""
-        excess = self._excess(reading, groups).max(1)
+        excess = self._excess(Setting(self.posterior, reading), groups).max(1)
         return np.argsort(-excess)[: (excess > SURPRISING).sum()]
 
     def changes(self, sample: Reading) -> tuple[list[Change], Detection]:
         """What has appeared or gone in some shuffled rows, and the faults that they have now."""
-        sample = searched(self.posterior.profile, sample)
-        (excess,) = self._excess(sample, np.zeros(len(sample.rows), dtype=int))
-        return changes(self.posterior, sample, excess)
+        setting = Setting(self.posterior, searched(self.posterior.profile, sample))
+        (excess,) = self._excess(setting, np.zeros(len(setting.reading.rows), dtype=int))
+        return changes(setting, excess)
 
     def refuse_if_stale(self, model: Backbone, reading: Reading, origin: object) -> None:
         """Raise if the rows plainly have other faults, in a way that moves their effects."""
@@ -67,11 +67,11 @@ class Regime:
                     f"the rows{where} no longer arrive as they did at adapt: {_in_words(plain)}"
                 )
 
-    def _excess(self, reading: Reading, groups: Array) -> Array:
+    def _excess(self, setting: Setting, groups: Array) -> Array:
         usual = np.bincount(groups)[:, None] * (0 if self.usual is None else self.usual)
         # Where many cells are false, every column's surprise varies more between batches.
         allowed = 1.5 * usual + _CHANCE * np.sqrt(usual.mean(1, keepdims=True))
-        return np.asarray(surprise(Setting(self.posterior, reading), groups) - allowed)
+        return np.asarray(surprise(setting, groups) - allowed)
 
 
 def usual_surprise(posterior: Posterior, sample: Reading) -> Array:

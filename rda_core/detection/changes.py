@@ -10,7 +10,7 @@ from rda_core.detection.search import LEAST_ROWS, Detection, detect
 from rda_core.detection.selection import selection_gain
 from rda_core.detection.setting import Setting
 from rda_core.detection.trials import ColumnTrial, trial_of
-from rda_core.faults.base import Fault, Proposal
+from rda_core.faults.base import CellFault, Fault, Proposal
 from rda_core.protocols import Array
 from rda_core.restoration.corruption import is_undone, undo
 from rda_core.restoration.posterior import Posterior
@@ -38,16 +38,15 @@ class Change:
 
 
 @single_threaded()
-def changes(
-    posterior: Posterior, reading: Reading, excess: Array
-) -> tuple[list[Change], Detection]:
+def changes(before: Setting, excess: Array) -> tuple[list[Change], Detection]:
     """The changes in shuffled rows, and the faults that those rows have now.
 
     `excess` is each column's `surprise`, beyond what the rows at `adapt` gave.
     """
+    posterior, reading = before.posterior, before.reading
     if len(reading.rows) < LEAST_ROWS:
         return [], Detection(posterior)
-    found, kept, borne_out = [], posterior, _borne_out(Setting(posterior, reading))
+    found, kept, borne_out = [], posterior, _borne_out(before)
     for fault in (fault for fault in posterior.corruption.faults if fault not in borne_out):
         lead, lenient = refutation(kept, reading, fault)
         if lenient > _LIKELY:
@@ -76,7 +75,7 @@ def changes(
     return found, now
 
 
-def _borne_out(setting: Setting) -> list[Fault]:
+def _borne_out(setting: Setting) -> list[CellFault]:
     """The doubtful faults that make their cells likelier, found in one pass over the rows."""
     by_cell, kept = setting.posterior.repairs.by_cell, []
     for trial in ColumnTrial.of(setting, by_cell, setting.posterior.corruption.faults):
@@ -86,7 +85,7 @@ def _borne_out(setting: Setting) -> list[Fault]:
             ratio = trial.suspect.density(sent, given) / without.suspect.density(sent, given)
             if np.log(ratio[~np.isnan(sent.values)]).sum() > 0:
                 kept.append(fault)
-    return list(kept)
+    return kept
 
 
 def refutation(posterior: Posterior, reading: Reading, fault: Fault) -> tuple[float, float]:
@@ -95,9 +94,11 @@ def refutation(posterior: Posterior, reading: Reading, fault: Fault) -> tuple[fl
     The second gives the fault no benefit of the doubt.
     """
     setting = Setting(posterior.without(fault), reading)
+    if not fault.is_refutable or _is_needed(setting, fault):
+        return -np.inf, -np.inf
     columns, cells = posterior.corruption.positions(fault), trial_of(setting, fault)
     trial, rate = cells.trial, min(fault.rate, 1 - 1e-4)
-    if len(trial.true.alone) < LEAST_ROWS or not fault.is_refutable or _is_needed(setting, fault):
+    if len(trial.true.alone) < LEAST_ROWS:
         return -np.inf, -np.inf
     parts = zip(trial.true, cells.false(fault), strict=True)  # type: ignore[arg-type]
     faulty = Likelihood(*((1 - rate) * true + rate * false for true, false in parts))

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from rda_core.detection.evidence import RATES, RULED_OUT, Evidence, Trial
-from rda_core.profile.distributions import normalised
+from rda_core.profile.distributions import log_sum, normalised
 from rda_core.protocols import Array
 
 # A column's chance of a fault of its own, which is as likely to befall all rows as some.
@@ -64,12 +64,12 @@ class Case:
         lenient = np.logaddexp(self.own_odds + _BENEFIT, common_odds) + [
             e.lenient[drift] for e in self.evidence
         ]
-        total = float(_log_sum(odds.ravel()))
+        total = float(log_sum(odds.ravel()))
         deciding = odds if total > ACCEPTED else lenient
-        best = int(_log_sum(deciding).argmax())
+        best = int(log_sum(deciding).argmax())
         own, chances = self.evidence[best], normalised(deciding[best])
         gains = own.given[drift, chances.argmax()], own.alone[chances.argmax()]
-        return Verdict(own, _mean_rate(chances), total, float(_log_sum(lenient[best])), *gains)
+        return Verdict(own, _mean_rate(chances), total, float(log_sum(lenient[best])), *gains)
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class _Causes:
                 by_kind[at, self.kinds[kind]] = np.maximum(by_kind[at, self.kinds[kind]], lead)
                 is_proposed[at, self.kinds[kind]] = True
         own_odds = np.array([case.own_odds for case in self.cases])[:, None]
-        unreached = np.logaddexp(0, _log_sum((by_kind + own_odds).reshape(len(by_kind), -1)))
+        unreached = np.logaddexp(0, log_sum((by_kind + own_odds).reshape(len(by_kind), -1)))
         # A kind that did not propose itself for a column would make little difference there.
         by_kind[~is_proposed] = 0
         top = np.maximum(by_kind.max(2), unreached[:, None])
@@ -162,15 +162,15 @@ class _Causes:
         for group in groups:
             is_met = is_proposed[group].any(0) | ~is_proposed[group].any()
             by_group.append(each[:, group].sum(1) + np.log(is_met / is_met.sum() + 1e-300))
-        by_cause = np.log(self.prior) + sum(map(_log_sum, by_group))
+        by_cause = np.log(self.prior) + sum(map(log_sum, by_group))
         odds = np.empty_like(by_kind)
         for group, logs in zip(groups, by_group, strict=True):
-            others = ((by_cause - _log_sum(logs))[:, None] + logs)[:, None] - each[:, group]
+            others = ((by_cause - log_sum(logs))[:, None] + logs)[:, None] - each[:, group]
             chances = np.exp(others - others.max((0, 2), keepdims=True))
             false = np.einsum("hck,hr->ckr", chances * reach[:, group], self.rates)
             true = (chances * (1 - reach[:, group])).sum((0, 2))
             odds[group] = np.log(false / true[:, None, None] + 1e-300)
-        return float(_log_sum(by_cause)), odds
+        return float(log_sum(by_cause)), odds
 
 
 def _around(rate: float, spread: float) -> Array:
@@ -190,9 +190,3 @@ def _mean_rate(chances: Array) -> float:
         curve, slope, _ = np.polyfit(RATES[near], np.log(chances[near]), 2)
         return float(-slope / (2 * curve))
     return float(chances[:-1] @ RATES[:-1] / chances[:-1].sum())
-
-
-def _log_sum(logs: Array) -> Array:
-    """Along the last axis."""
-    top = logs.max(-1)
-    return np.asarray(top + np.log(np.exp(logs - top[..., None]).sum(-1)))

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.special import gammaln
 
-from rda_core.profile.distributions import Histogram
+from rda_core.profile.distributions import Histogram, log_sum
 from rda_core.profile.marginals import Marginal, NumberMarginal
 from rda_core.protocols import Array
 
@@ -112,5 +112,4 @@ def _share_changed(counts: Array, mass: Array, total: float) -> Array:
 
 
 def _log_mean(logs: Array) -> float:
-    top = logs.max()
-    return float(top + np.log(np.exp(logs - top).sum() / len(logs)))
+    return float(log_sum(logs) - np.log(len(logs)))

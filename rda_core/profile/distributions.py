@@ -113,3 +113,9 @@ def _invert(upper: Array, chances: Array, levels: Array) -> tuple[Array, Array]:
         entries -= half
     within = 1 - (upper.take(chosen) - levels) / np.maximum(chances.take(chosen), 1e-30)
     return chosen - first, np.clip(within, 1e-6, 1 - 1e-6)
+
+
+def log_sum(logs: Array) -> Array:
+    """The logarithm of the sum of the exponentials, along the last axis."""
+    top = logs.max(-1)
+    return np.asarray(top + np.log(np.exp(logs - top[..., None]).sum(-1)))

@@ -13,7 +13,7 @@ from rda_core.report.page import COLOURS, label, plot
 from rda_core.report.sections import ranked
 
 _MOST_COLUMNS = 15
-_BLUE, _ORANGE, _GREEN, _PURPLE, _YELLOW, _GREY = COLOURS[:6]
+_BLUE, _ORANGE, _GREEN, _PURPLE, _, _GREY = COLOURS[:6]
 
 
 def plots(report: Findings) -> dict[str, Markup]:

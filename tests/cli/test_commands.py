@@ -13,8 +13,9 @@ import pytest
 from click.testing import CliRunner
 
 import rda_core as rda
+from clinic import distance
 from rda_core.cli import main
-from shop import customers, distance, trial, true_effect
+from shop import customers, trial, true_effect
 
 FIT = "fit train.csv -y sales -t offer --control none --id customer"
 TARNET = "-b tarnet -p epochs=60 -p width=32 -p learning_rate=0.01"

@@ -1,19 +1,13 @@
 """The production page's code runs, and does what the text says."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 from fastapi.testclient import TestClient
 
 from clinic import patients, study
+from manual import run_page
 from quick_backbones import quick
-from rda_core.cli import main
-
-PAGE = Path(__file__).parents[2] / "docs" / "production.md"
 
 
 def with_pounds(rows):
@@ -30,14 +24,7 @@ def test_every_way_of_serving_gives_the_clean_effects(tmp_path, monkeypatch):
         for seed in (1, 2)
     )
     mended.to_csv("batch.csv", index=False)
-    names = {"model": model, "first_batch": with_pounds(first), "batch": mended}
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text("utf-8"), re.S):
-        if language == "python":
-            exec(code, names)
-            continue
-        for line in code.splitlines():
-            result = CliRunner().invoke(main, line.removeprefix("rda "), catch_exceptions=False)
-            assert result.exit_code == 0, result.output
+    names = run_page("production.md", model=model, first_batch=with_pounds(first), batch=mended)
     expected = pytest.approx(model.effect(mended), abs=1e-4)
     assert names["effects"] == expected
     assert pd.read_csv("effects.csv")["effect"].to_numpy() == expected

@@ -9,8 +9,9 @@ from econml.dml import LinearDML
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import rda_core as rda
+from clinic import distance
 from quick_backbones import quick
-from shop import customers, distance, trial, true_effect
+from shop import customers, trial, true_effect
 
 X = customers()
 Y, T = trial(X)

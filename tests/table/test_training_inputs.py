@@ -13,8 +13,9 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_info
 
 import rda_core as rda
+from clinic import distance
 from quick_backbones import quick
-from shop import customers, distance, trial, true_effect
+from shop import customers, trial, true_effect
 
 X = customers(300)
 Y, T = trial(X)
