@@ -1,11 +1,21 @@
-"""Thread limits for work made of many small operations, where more threads only wait."""
+"""Threads for work made of many small operations: one for each task, and none within one."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# More threads than this mostly wait for Python's lock.
+_MOST_WORKERS = 4
+_is_worker = ContextVar("is_worker", default=False)
 
 # The limit is the whole process's, so overlapping callers share it and the last one lifts it.
 _lock = threading.Lock()
@@ -28,6 +38,31 @@ def single_threaded() -> Iterator[None]:
             _holders -= 1
             if _holders == 0:
                 _limit.close()
+
+
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """As `map`, on a few threads, but no more than OpenMP may use in the calling one."""
+    workers = 1 if len(items) < 2 or _is_worker.get() else min(len(items), _allowed_threads())
+    with single_threaded():
+        if workers == 1:
+            return [work(item) for item in items]
+        context = copy_context()
+        context.run(_is_worker.set, True)
+        with ThreadPoolExecutor(workers) as pool:
+            return list(pool.map(lambda item: context.copy().run(work, item), items))
+
+
+def _allowed_threads() -> int:
+    limits = [each["num_threads"] for each in _controller().select(user_api="openmp").info()]
+    return min(_MOST_WORKERS, _cores(), *limits)
+
+
+@cache
+def _cores() -> int:
+    """Those that the process may use, under a container's quota too."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 @cache
