@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from rda_core.profile.dependence import Block, Conditioned, inverse, observations
+from rda_core.profile.conditioning import Block, Conditioned, inverse, observations
 from rda_core.profile.distributions import Histogram, Message
 from rda_core.profile.level_ties import LevelTie
 from rda_core.profile.marginals import Marginal
@@ -22,6 +22,8 @@ from rda_core.protocols import Array
 _DAMPING = 0.8
 # A pseudo-observation with less variance than this needs no second look.
 _CLEAR = 0.01
+# A gap's message is rounded to this many steps in a deviation, and in a doubling of its precision.
+_MEAN_STEPS, _PRECISION_STEPS = 12, 6
 
 
 @dataclass(frozen=True)
@@ -76,39 +78,43 @@ class GaussianProfile:
         columns, trusted = set(columns), _trusted(rows, doubts)
         for block in self.blocks:
             parts: dict[int, list[Message]] = {at: [] for at in block.columns if at in columns}
-            for chunk in block.chunks(np.arange(len(rows))) if parts else ():
-                given = self._condition(block, rows[chunk], trusted[chunk], doubts)
+            for chunk in block.chunks(trusted) if parts else ():
+                known = trusted[chunk]
+                given, at = (
+                    self._condition(block, rows[chunk], known, doubts),
+                    np.arange(len(known)),
+                )
                 for column, found in parts.items():
-                    found.append(
-                        self._message(given, column, np.arange(len(chunk)), trusted[chunk])
-                    )
+                    found.append(self._message(given, column, at, known))
             for column, found in parts.items():
                 yield column, Message.join(found)
 
     def open_cells(
-        self, rows: Array, doubts: Doubts, draws: int, randomness: int | np.random.Generator
+        self, rows: Array, doubts: Doubts | None, draws: int, randomness: int | np.random.Generator
     ) -> Iterator[OpenCells]:
         trusted = _trusted(rows, doubts)
         for block in self.blocks:
-            is_open = np.isnan(trusted[:, block.columns])
-            # Rows with like numbers of open cells share a chunk, since the most sets its cost.
-            counts = is_open @ block.sizes
-            for chunk in block.chunks(np.argsort(counts, kind="stable")[(counts == 0).sum() :]):
+            for chunk in block.chunks(trusted):
                 known = trusted[chunk]
                 given = self._condition(block, rows[chunk], known, doubts)
-                if isinstance(randomness, np.random.Generator):
-                    normals = randomness.standard_normal((*given.packed.shape, draws))
-                else:
-                    normals = _normals(randomness, block.columns[0], len(block.covariance), draws)
-                deviations = given.deviations(normals)
+                drawn = given.deviations(_normals(given, draws, randomness)) if draws else None
                 for column, span in block.spans.items():
                     if len(at := np.flatnonzero(given.is_open[:, span.start])):
-                        marginal, slots = self.marginals[column], given.slots[at, span]
-                        own = given.covariance[at[:, None, None], slots[..., None], slots[:, None]]
-                        spread = np.sqrt(own @ marginal.direction @ marginal.direction) + 1e-12
-                        along = marginal.direction @ deviations[at[:, None], slots]
-                        prior = marginal.given(self._message(given, column, at, known))
-                        yield OpenCells(column, chunk[at], prior, along.T / spread)
+                        message, which = _rounded(
+                            self._message(given, column, at, known),
+                            np.isnan(rows[chunk, column][at]),
+                        )
+                        along = None if drawn is None else self._along(given, column, at, drawn)
+                        prior = self.marginals[column].given(message)
+                        yield OpenCells(column, chunk.start + at, prior, which, along)
+
+    def _along(self, given: Conditioned, column: int, at: Array, drawn: Array) -> Array:
+        """A column's deviations (draws, rows), standardised, in the direction of its values."""
+        direction, span = self.marginals[column].direction, given.block.spans[column]
+        spread = np.sqrt(given.covariance(column, at) @ direction @ direction) + 1e-12
+        return np.asarray(
+            np.einsum("k,rkd->dr", direction, drawn[given.entries[at, span]]) / spread
+        )
 
     @cached_property
     def _ties(self) -> dict[int, Tie]:
@@ -151,16 +157,13 @@ class GaussianProfile:
         self, block: Block, rows: Array, trusted: Array, doubts: Doubts | None
     ) -> Conditioned:
         """Replace each doubted cell by the pseudo-observation that has the same influence."""
-        scores, precisions = observations(
-            np.hstack(
-                [self.marginals[column].score(trusted[:, column]) for column in block.columns]
-            )
-        )
+        by_score = [self.marginals[column].score(trusted[:, column]).T for column in block.columns]
+        scores, precisions = observations(np.concatenate(by_score).T)
         if doubts is None:
             return Conditioned(block, scores, precisions)
-        unclear = {}
+        unclear, is_doubted = {}, np.isnan(trusted) > np.isnan(rows)
         for column, span in block.spans.items():
-            if len(at := np.flatnonzero(np.isnan(trusted[:, column]) > np.isnan(rows[:, column]))):
+            if len(at := np.flatnonzero(is_doubted[:, column])):
                 moments = doubts.moments(column, rows[at, column], self.marginals[column].alone)
                 scores[at, span], noise = _pseudo_observation(*moments, 0, 1)
                 precisions[at, span] = 1 / noise
@@ -199,8 +202,7 @@ def _trusted(rows: Array, doubts: Doubts | None) -> Array:
     """The rows, with a gap for each doubted cell."""
     if doubts is None:
         return rows
-    doubted = [doubts.is_doubted(column, cells) for column, cells in enumerate(rows.T)]
-    return np.where(np.transpose(doubted), np.nan, rows)
+    return np.where(doubts.doubted(rows), np.nan, rows)
 
 
 def _pseudo_observation(
@@ -212,8 +214,35 @@ def _pseudo_observation(
     return prior_mean + (mean - prior_mean) / (1 - share), prior_variance * share / (1 - share)
 
 
+def _rounded(message: Message, is_gap: Array) -> tuple[Message, Array]:
+    """The distinct messages, once those of gaps are rounded, and each row's place among them.
+
+    A histogram is dear, and thousands of gaps need only a few hundred. A doubted cell is weighed
+    in the tails, where rounding would show.
+    """
+    if message.linear.shape[1] > 1:
+        return message, np.arange(len(is_gap))
+    linear, precision = message.linear[:, 0], np.maximum(message.quadratic[:, 0, 0], 0) + 1
+    sharpness = np.exp2(np.round(np.log2(precision) * _PRECISION_STEPS) / _PRECISION_STEPS)
+    step = np.sqrt(sharpness) / _MEAN_STEPS
+    rounded = np.round(linear * (sharpness / precision) / step) * step + 1j * sharpness
+    distinct, which = np.unique(
+        np.where(is_gap, rounded, linear + 1j * precision), return_inverse=True
+    )
+    return Message(distinct.real[:, None], distinct.imag[:, None, None] - 1), which
+
+
+def _normals(given: Conditioned, draws: int, randomness: int | np.random.Generator) -> Array:
+    """For each open score: normals of its own, or under a seed those that all rows share."""
+    if isinstance(randomness, np.random.Generator):
+        return randomness.standard_normal((len(given.open_scores), draws))
+    block = given.block
+    shared = _shared_normals(randomness, block.columns[0], len(block.covariance), draws)
+    return np.asarray(shared[given.open_scores])
+
+
 @lru_cache(maxsize=64)
-def _normals(seed: int, block: int, size: int, count: int) -> Array:
+def _shared_normals(seed: int, block: int, size: int, count: int) -> Array:
     """Antithetic normals (size, count), uncorrelated as far as their number allows."""
     half = np.random.default_rng([seed, block]).standard_normal((size, (count + 1) // 2))
     width = half.shape[1]

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from rda_core.profile.dependence import Block, group_columns, learn_block
+from rda_core.profile.conditioning import Block
+from rda_core.profile.dependence import group_columns, learn_block
 from rda_core.profile.distributions import Message
 from rda_core.profile.gaussian import GaussianProfile
 from rda_core.profile.level_ties import find_level_tie

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rda_core.profile.dependence import Block
+from rda_core.profile.conditioning import Block
 from rda_core.profile.distributions import Message
 from rda_core.profile.logistic import fit_logistic
 from rda_core.profile.marginals import LevelMarginal, Marginal

@@ -81,6 +81,11 @@ class BaseMarginal(ABC):
         return np.asarray(self.alone.edges[:-1] + np.diff(self.alone.edges) / 2)
 
     @cached_property
+    def bin_values(self) -> Array:
+        """The value that stands for each bin."""
+        return self.snap(np.where(np.isnan(self.alone.points), self.centres, self.alone.points))
+
+    @cached_property
     def mode(self) -> float:
         at = (self.alone.chances[0] / np.diff(self.alone.edges)).argmax()
         return float(self.centres[at] if np.isnan(self.alone.points[at]) else self.alone.points[at])
@@ -117,7 +122,8 @@ class BaseMarginal(ABC):
             scores = self._bin_scores[:, 0].astype(np.float32)
             linear = message.linear.astype(np.float32)
             quadratic = np.maximum(message.quadratic[:, 0], 0).astype(np.float32)
-            return np.asarray((linear - quadratic * (scores / 2)) * scores)
+            exponents = linear - quadratic * (scores / 2)
+            return np.asarray(np.multiply(exponents, scores, out=exponents))
         scores = self._bin_scores
         squares = (scores[:, :, None] * scores[:, None, :]).reshape(len(scores), -1)
         curvature = message.quadratic.reshape(-1, squares.shape[1]) @ squares.T
@@ -128,7 +134,7 @@ class BaseMarginal(ABC):
         logs -= logs.max(1, keepdims=True)
         # The floor keeps clear of subnormal numbers, which are slow.
         chances = np.exp(np.maximum(logs, -50, out=logs), out=logs)
-        chances *= share / chances.sum(1, keepdims=True)
+        chances *= (share / np.einsum("rb->r", chances))[:, None]
         return np.asarray(chances)
 
     @cached_property
@@ -186,8 +192,12 @@ class LevelMarginal(BaseMarginal):
         return np.asarray(np.linalg.lstsq(np.c_[self.scores, self.mass > 0], self.points)[0][:-1])
 
     def score(self, values: Array) -> Array:
-        scores = self.scores[np.nan_to_num(values).astype(int)]
-        return np.where(np.isnan(values)[..., None], np.nan, scores)
+        codes = np.fmin(values, len(self.mass)).astype(np.intp)
+        return np.moveaxis(self._scores_or_gap.take(codes, axis=1), 0, -1)
+
+    @cached_property
+    def _scores_or_gap(self) -> Array:
+        return np.pad(self.scores.T, [(0, 0), (0, 1)], constant_values=np.nan)
 
     def snap(self, values: Array) -> Array:
         return np.round(values) + 0.0

@@ -14,23 +14,25 @@ from rda_core.protocols import Array
 class Doubts(Protocol):
     """Which present cells may be false, and what each of them still says."""
 
-    def is_doubted(self, column: int, cells: Array) -> Array:
-        """Which of a column's cells cannot be taken as they are."""
+    def doubted(self, rows: Array) -> Array:
+        """Which cells cannot be taken as they are."""
 
     def moments(self, column: int, cells: Array, prior: Histogram) -> tuple[Array, Array]:
         """The mean and variance (rows, k) of the true scores, given the cells and a prior."""
 
 
 class OpenCells(NamedTuple):
-    """One column's missing or doubted cells in some `rows`, with their `prior` given the rest.
+    """One column's missing or doubted cells in some `rows`.
 
+    Each one's prior, given the rest of its row, is the one of the `priors` that `which` names.
     `deviations` (draws, rows) are standard normal, and correlated between a row's cells.
     """
 
     column: int
     rows: Array
-    prior: Histogram
-    deviations: Array
+    priors: Histogram
+    which: Array
+    deviations: Array | None
 
 
 class Profile(Protocol):
@@ -61,9 +63,12 @@ class Profile(Protocol):
         """Each of these columns, in any order, with its distribution given each row's others."""
 
     def open_cells(
-        self, rows: Array, doubts: Doubts, draws: int, randomness: int | np.random.Generator
+        self, rows: Array, doubts: Doubts | None, draws: int, randomness: int | np.random.Generator
     ) -> Iterator[OpenCells]:
-        """Every cell that has to be drawn. Under a seed, all rows share their random numbers."""
+        """Every cell that is not known. Under a seed, all rows share their random numbers.
+
+        With no `draws` there are no deviations.
+        """
 
 
 def joint_density(

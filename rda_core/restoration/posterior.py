@@ -58,10 +58,17 @@ class Posterior:
 
     def is_certain(self, rows: Array) -> Array:
         """Which rows are complete and trusted."""
-        is_open = np.isnan(rows).any(1) | bool(self.repairs.by_row)
+        return np.asarray(self.is_trusted(rows) & ~np.isnan(rows).any(1))
+
+    def is_trusted(self, rows: Array) -> Array:
+        """Which rows have no cell that may be false."""
+        return np.asarray(~self.doubted(rows).any(1) & (not self.repairs.by_row))
+
+    def doubted(self, rows: Array) -> Array:
+        is_doubted = np.zeros_like(rows, dtype=bool)
         for column in self.repairs.by_cell:
-            is_open |= self.is_doubted(column, rows[:, column])
-        return np.asarray(~is_open)
+            is_doubted[:, column] = self.is_doubted(column, rows[:, column])
+        return is_doubted
 
     def is_doubted(self, column: int, cells: Array) -> Array:
         """Which cells a fault could have made of another value."""
@@ -135,16 +142,22 @@ class Posterior:
         draws = np.empty((rows.shape[1], count, len(rows)))
         draws[:] = rows.T[:, None, :]
         indicators = {at: rows[:, at].copy() for g in self.profile.one_hots for at in g.columns}
-        for column, at, prior, deviations in self.profile.open_cells(
+        for column, at, priors, which, deviations in self.profile.open_cells(
             rows, self, count, rng or self.seed
         ):
-            belief = self.belief(column, rows[at, column], prior)
+            assert deviations is not None
+            cells, is_even = rows[at, column], rng is None or column in indicators
+            if is_even and column not in self.repairs.by_cell:
+                # Gaps with one prior share their quantiles.
+                belief = self.belief(column, np.full(len(priors.chances), np.nan), priors)
+            else:
+                belief, which = self.belief(column, cells, priors[which]), np.arange(len(at))
             if column in indicators:
-                indicators[column][at] = belief.quantiles(_even_levels(4 * DRAWS)).mean(0)
-            elif rng is not None:
+                indicators[column][at] = belief.quantiles(_even_levels(4 * DRAWS)).mean(0)[which]
+            elif is_even:
+                draws[column][:, at] = _dealt(belief, which, deviations)
+            else:
                 draws[column][:, at] = belief.quantiles(ndtr(deviations))
-            elif (moves := belief.doubt(rows[at, column]) >= 0.5 / count).any():
-                draws[column][:, at[moves]] = _stratified(belief[moves], deviations[:, moves])
         for group in self.profile.one_hots:
             chances = np.column_stack([indicators[column] for column in group.columns])
             at = np.flatnonzero((chances != rows[:, group.columns]).any(1))
@@ -169,11 +182,11 @@ def _even_levels(count: int) -> Array:
     return (np.arange(count)[:, None] + 0.5) / count
 
 
-def _stratified(belief: Belief, deviations: Array) -> Array:
-    """Evenly spread quantiles, dealt out in the order of the deviations."""
+def _dealt(belief: Belief, which: Array, deviations: Array) -> Array:
+    """Evenly spread quantiles of `belief[which]`, dealt out in the order of the deviations."""
     ordered = belief.quantiles(_even_levels(len(deviations)))
     if len(belief.chances) > 1:
         ordered.sort(axis=0)
-    values = np.empty_like(ordered)
-    np.put_along_axis(values, np.argsort(deviations, axis=0), ordered, axis=0)
+    values = np.empty_like(deviations)
+    np.put_along_axis(values, np.argsort(deviations, axis=0), ordered[:, which], axis=0)
     return values

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import rda_core as rda
 from clinic import distance, patients
-from rda_core.profile.dependence import Block, Conditioned
+from rda_core.profile.conditioning import Block, Conditioned
 from rda_core.profile.marginals import NumberMarginal
 from rda_core.profile.source import Source
 
