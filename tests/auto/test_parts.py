@@ -18,7 +18,7 @@ from rda_core.regression.process_fit import ProcessFit
 from rda_core.regression.sample import Sample
 from rda_core.ridge import Ridge, evidence_ridge
 from rda_plugins.auto.interactions import fit_interactions
-from rda_plugins.auto.trees import fit_trees
+from rda_plugins.auto.tree_fit import fit_trees
 
 seeds = st.integers(0, 1000)
 

@@ -11,11 +11,11 @@ from rda_core.protocols import Array
 from rda_core.regression.prognosis import MOST_FEATURES, Prognosis
 from rda_core.regression.sample import Sample
 from rda_core.regression.surface import most_related
-from rda_plugins.auto.index import fit_index
+from rda_plugins.auto.index_fit import fit_index
 from rda_plugins.auto.stack import Member, predict
 from rda_plugins.auto.term_search import fit_terms
 from rda_plugins.auto.terms import TermModel
-from rda_plugins.auto.trees import fit_trees
+from rda_plugins.auto.tree_fit import fit_trees
 
 _SCREENED_ROWS = 20_000
 # A kind is given up if, on the first fold, its error is this many times the best one's.
