@@ -1,7 +1,6 @@
 """`adapt`."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,13 +9,12 @@ import numpy as np
 
 from rda_core import registry
 from rda_core.adaptation.adapted import AdaptedModel
-from rda_core.adaptation.origins import learn_origins, number_origins, origin_cells, rows_of_each
-from rda_core.adaptation.regime import Regime, usual_surprise
+from rda_core.adaptation.origin_survey import Origins, of_origins, survey_origins
+from rda_core.adaptation.regime import Regime
 from rda_core.adaptation.reporting import report_on
-from rda_core.detection.origins import detect_by
-from rda_core.detection.sampling import SAMPLE_ROWS, shuffled, take
-from rda_core.detection.search import Detection
-from rda_core.detection.survey import Knowledge, Survey, refuse_contradicted, survey
+from rda_core.detection.sampling import SAMPLE_ROWS
+from rda_core.detection.screen import usual_surprise
+from rda_core.detection.survey import Knowledge, Survey, survey
 from rda_core.faults.base import Fault
 from rda_core.methods.base import Method, Situation
 from rda_core.methods.restore import Restore
@@ -25,11 +23,10 @@ from rda_core.models.backbone import Backbone, as_seed
 from rda_core.models.fitted import is_dask
 from rda_core.models.foreign import ForeignModel
 from rda_core.models.wrapping import as_backbone
+from rda_core.protocols import Array
 from rda_core.report.origins import Part
 from rda_core.report.report import Report
-from rda_core.restoration.posterior import Posterior
-from rda_core.table.cells import spelling
-from rda_core.table.schema import Reading
+from rda_core.table.cells import Level
 
 
 def adapt(
@@ -116,86 +113,42 @@ class Request:
         found = survey(
             model.schema_, model.posterior_, runtime_X, self.seed, knowledge, has_source, count
         )
-        regime = self._learn(found.posterior, found.sample(), found.count)
-        part = Part(None, found, regime.method, np.arange(len(found.reading.rows)))
+        regime = self._learn(found)
+        every = np.arange(len(found.reading.rows))
+        part = Part(None, replace(found, searched=None), regime.method, every)
         return AdaptedModel(model, regime, partial(report_on, model, [part], False))
 
     def _adapt_by(self, by: str, runtime_X: Any, count: int | None) -> AdaptedModel:
-        model, reading = self.model, self.model.schema_.read(runtime_X)
-        cells = origin_cells(reading.frame, by)
-        # An origin with declared faults is known, however few rows it has sent so far.
-        origins = learn_origins(cells, [fault.origin for fault in self.knowledge.faults])
-        names = [*origins, None]
-        numbers, order = number_origins(cells, origins), shuffled(reading.rows, self.seed, None)
-        rows = {number: order[at] for number, at in rows_of_each(numbers[order]).items()}
-        found = [Detection(posterior) for posterior in self._starts(names)]
-        if sending := [number for number in rows if names[number] is not None]:
-            each = detect_by(
-                [found[n].posterior for n in sending],
-                reading,
-                [rows[n] for n in sending],
-                self.knowledge.distrusted,
-            )
-            for number, detection in zip(sending, each, strict=True):
-                found[number] = detection
-        scale = (count or len(cells)) / len(cells)
-
-        def survey_of(number: int) -> Survey:
-            at = np.sort(rows[number])
-            own_order = np.searchsorted(at, rows[number][:SAMPLE_ROWS])
-            start = Survey(
-                model.schema_,
-                found[number].posterior,
-                take(reading, at),
-                own_order,
-                round(scale * len(at)),
-            )
-            return start.after(found[number])
-
-        alike = defaultdict(list)
-        for number, detection in enumerate(found):
-            alike[detection.posterior.corruption].append(number)
-            if detection.posterior.corruption.declared and number in rows:
-                refuse_contradicted(survey_of(number), names[number])
-        regimes: dict[Any, Regime] = {}
-        for own in alike.values():
-            at = order[np.isin(numbers[order], own)]
-            regime = self._learn(
-                found[own[0]].posterior, take(reading, at[:SAMPLE_ROWS]), round(scale * len(at))
-            )
-            regimes |= dict.fromkeys(own, regime)
+        model = self.model
+        origins = survey_origins(
+            model.schema_, model.posterior_, runtime_X, by, self.seed, self.knowledge, count
+        )
+        regimes: dict[Level | None, Regime] = {}
+        for names in origins.alike():
+            regimes |= dict.fromkeys(names, self._learn_for(origins, names))
 
         def report() -> Report:
             parts = [
-                Part(names[n], survey_of(n).placed(names[n]), regimes[n].method, np.sort(at))
-                for n, at in rows.items()
+                Part(name, origins.survey([name]).placed(name), regimes[name].method, np.sort(at))
+                for name, at in origins.rows.items()
             ]
             return report_on(model, parts, True)
 
-        by_name = {name: regimes[number] for number, name in enumerate(origins)}
-        return AdaptedModel(model, regimes[len(origins)], report, by, by_name)
+        by_name = {name: regimes[name] for name in origins.found if name is not None}
+        return AdaptedModel(model, regimes[None], report, by, by_name)
 
-    def _starts(self, names: Sequence[Any]) -> Iterator[Posterior]:
-        """Each origin's posterior under the faults that are declared for it."""
-        made: dict[tuple[Fault, ...], Posterior] = {}
-        for name in names:
-            key = None if name is None else spelling(name)
-            own = tuple(
-                f.at(None)
-                for f in self.knowledge.faults
-                if f.origin is None or spelling(f.origin) == key
-            )
-            if own not in made:
-                made[own] = replace(self.knowledge, faults=own).given(
-                    self.model.schema_, self.model.posterior_, self.seed
-                )
-            yield made[own]
+    def _learn_for(self, origins: Origins, names: Sequence[Level | None]) -> Regime:
+        """For origins that send their rows in one way."""
+        if not (sending := [name for name in names if name in origins.rows]):
+            return Regime(origins.found[names[0]].posterior, Restore(), None)
+        found, where = origins.survey(sending), of_origins(sending)
+        found.refuse_unknown_units(where)
+        found.warn_of_unseen(where)
+        return self._learn(found)
 
-    def _learn(self, posterior: Posterior, sample: Reading, count: int) -> Regime:
-        """From a shuffled sample of `count` rows that are all sent in one way."""
-        if not count:
-            return Regime(posterior, Restore(), None)
-        situation = Situation(
-            self.model, posterior, self.method.rows(posterior, sample), count, self.seed
-        )
-        return Regime(posterior, self.method.learn(situation), usual_surprise(posterior, sample))
+    def _learn(self, found: Survey) -> Regime:
+        def sample(size: int) -> Array:
+            return self.method.rows(found.posterior, found.sample(size))
+
+        situation = Situation(self.model, found.posterior, sample, found.count, self.seed)
+        return Regime(found.posterior, self.method.learn(situation), usual_surprise(found.setting))

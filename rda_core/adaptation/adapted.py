@@ -179,7 +179,7 @@ class AdaptedModel(FittedModel):
                     found.sample(SCREENED_ROWS), np.zeros(min(len(at), SCREENED_ROWS), int)
                 )
             ):
-                seen, _ = regime.changes(found.sample())
+                seen, _ = regime.changes(found.setting)
                 doubts = (Doubt(c.fault, 1 if c.is_sure else 0.5, c.has_gone, True) for c in seen)
                 found = replace(found, doubts=tuple(doubts))
             parts.append(Part(names[number], found.placed(names[number]), regime.method, at))

@@ -54,6 +54,6 @@ def number_origins(cells: pd.Series, names: Sequence[Level]) -> Array:
 
 def rows_of_each(numbers: Array) -> dict[int, Array]:
     """The positions of each number that occurs."""
-    order = np.argsort(numbers, kind="stable")
-    distinct, starts = np.unique(numbers[order], return_index=True)
-    return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=False))
+    # Short integers are sorted in linear time.
+    order, counts = np.argsort(numbers.astype(np.int16), kind="stable"), np.bincount(numbers)
+    return {n: at for n, at in enumerate(np.split(order, np.cumsum(counts)[:-1])) if len(at)}

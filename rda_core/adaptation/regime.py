@@ -39,17 +39,16 @@ class Regime:
         excess = self._excess(Setting(self.posterior, reading), groups).max(1)
         return np.argsort(-excess)[: (excess > SURPRISING).sum()]
 
-    def changes(self, sample: Reading) -> tuple[list[Change], Detection]:
+    def changes(self, setting: Setting) -> tuple[list[Change], Detection]:
         """What has appeared or gone in some shuffled rows, and the faults that they have now."""
-        setting = Setting(self.posterior, searched(self.posterior.profile, sample))
         (excess,) = self._excess(setting, np.zeros(len(setting.reading.rows), dtype=int))
         return changes(setting, excess)
 
     def refuse_if_stale(self, model: Backbone, reading: Reading, origin: object) -> None:
         """Raise if the rows plainly have other faults, in a way that moves their effects."""
         posterior = self.posterior
-        sample = take(reading, shuffled(reading.rows, posterior.seed))
-        found, now = self.changes(sample)
+        sample = searched(posterior.profile, reading, shuffled(reading.rows, posterior.seed))
+        found, now = self.changes(Setting(posterior, sample))
         heeded, in_order = (
             self.method.heeded(posterior).corruption.faults,
             _sorted_on(model, reading),
@@ -72,13 +71,6 @@ class Regime:
         # Where many cells are false, every column's surprise varies more between batches.
         allowed = 1.5 * usual + _CHANCE * np.sqrt(usual.mean(1, keepdims=True))
         return np.asarray(surprise(setting, groups) - allowed)
-
-
-def usual_surprise(posterior: Posterior, sample: Reading) -> Array:
-    """`Regime.usual`, from shuffled rows."""
-    sample = take(sample, slice(4 * SCREENED_ROWS))
-    found = surprise(Setting(posterior, sample), np.zeros(len(sample.rows), dtype=int))
-    return np.asarray(np.round(np.maximum(found[0], 0) / len(sample.rows), 2))
 
 
 def _sorted_on(model: Backbone, reading: Reading) -> set[str]:

@@ -80,8 +80,8 @@ class Admission:
         return (is_entangled or stronger.fault.rate > 0.5) and not found.is_self_evident
 
     def _is_entangled(self, one: Finding, other: Finding) -> bool:
-        ties = self.associations[np.ix_([*one.columns], [*other.columns])]
-        return bool(ties.max() > _ENTANGLED) and not one.columns & other.columns
+        ties = (self.associations.item(a, b) for a in one.columns for b in other.columns)
+        return max(ties) > _ENTANGLED and not one.columns & other.columns
 
 
 def _ranked(findings: Sequence[Finding]) -> list[Finding]:

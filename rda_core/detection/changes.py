@@ -56,8 +56,8 @@ def changes(before: Setting, excess: Array) -> tuple[list[Change], Detection]:
         elif _is_idle(kept, reading, fault):
             found.append(Change(fault, True, True, False))
     # A column that surprises less than it did at `adapt` has no new fault.
-    now = detect(kept, reading, spared=np.flatnonzero(excess < 0).tolist())
-    setting = Setting(now.posterior, reading)
+    now = detect(before.under(kept), spared=np.flatnonzero(excess < 0).tolist())
+    setting = before.under(now.posterior)
     found += [
         Change(each.fault, False, True, _is_plain(each, setting, now.has_moved))
         for each in now.findings

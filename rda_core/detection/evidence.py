@@ -27,6 +27,11 @@ _MOST_UNFOLLOWED = np.array([0.3, 0.5])
 _ANOTHER_SITE = 0.05
 
 
+def truthful(selection: float) -> Array:
+    """The log likelihood of cells alone, selected on or not, over that of no change."""
+    return np.asarray(np.logaddexp(np.log1p(-_SELECTED), np.log(_SELECTED) + selection))
+
+
 class Likelihood(NamedTuple):
     """The density of each row's cells, `given` the rest of the row and `alone`."""
 
@@ -102,11 +107,6 @@ class Trial:
     allowance: Allowance
     is_far: bool
 
-    @property
-    def truthful(self) -> Array:
-        """The log likelihood of the cells alone, selected on or not, over that of no change."""
-        return np.asarray(np.logaddexp(np.log1p(-_SELECTED), np.log(_SELECTED) + self.selection))
-
     def weigh(self, proposal: Proposal, false: Likelihood, grid: Array | None = None) -> Evidence:
         """`grid` has the odds from lying on or off the grid: (true or false, rates, rows)."""
         given, alone = self._gains(proposal, false, grid)
@@ -115,7 +115,9 @@ class Trial:
         # The rows decide the rate, and the test is taken there.
         at = given.argmax(1)
         # Selection can give a column any shape, but a fault that foretells the shape is simpler.
-        foretold = np.maximum(alone[at] - self.truthful - self.allowance.lumpiness * rows, 0)
+        foretold = np.maximum(
+            alone[at] - truthful(self.selection) - self.allowance.lumpiness * rows, 0
+        )
         is_like_shift = (RATES[at] >= 0.5) & proposal.mimics_shift & (not self.is_far)
         credit = foretold * ~is_like_shift
         unfollowed = np.minimum(self.unfollowed, _MOST_UNFOLLOWED * rows)
@@ -136,7 +138,6 @@ class Trial:
         lows, highs = zip(proposal.rates, proposal.fault.rates, strict=True)
         is_possible = (max(lows) <= RATES) & (min(highs) >= RATES)
         rates = np.minimum(RATES[is_possible, None], 1 - 1e-4).astype(np.float32)
-        parts = np.array([1 - rates, rates]) * (1 if grid is None else grid[:, is_possible])
         # Each side may have its ties fail in as many rows as suits it, up to the allowance.
         same, moved = self.allowance.untied
         untied = np.array([[0], [same], [moved / 3], [moved], [1]])
@@ -146,10 +147,12 @@ class Trial:
             ).astype(np.float32)
             for own in (self.true, false)
         )
-        mixed = np.log(parts[0] * as_true[:, None] + parts[1] * as_false[:, None]).sum(
-            2, dtype=float
-        )
-        as_sent = np.log(as_true).sum(1, dtype=float)
+        if grid is None:
+            mixed = np.hstack([1 - rates, rates]) @ np.stack([as_true, as_false], axis=1)
+        else:
+            true_part, false_part = np.array([1 - rates, rates]) * grid[:, is_possible]
+            mixed = true_part * as_true[:, None] + false_part * as_false[:, None]
+        mixed, as_sent = np.log(mixed, out=mixed).sum(2), np.log(as_true).sum(1)
         gains = np.full((3, len(RATES)), RULED_OUT)
         for at, options in enumerate((slice(2), slice(4), slice(4, None))):
             gains[at, is_possible] = self.weight * (mixed[options].max(0) - as_sent[options].max())

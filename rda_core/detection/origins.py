@@ -50,7 +50,9 @@ def detect_by(
         _Origins(reading, rows, [Detection(start) for start in starts]),
         range(len(starts)),
     )
-    pooled = detect(each.plain, searched(each.plain.profile, each.repaired(every)[0]), distrusted)
+    mixed, _ = each.repaired(every)
+    mixed = searched(each.plain.profile, mixed, np.arange(len(mixed.rows)))
+    pooled = detect(Setting(each.plain, mixed), distrusted)
     offered = [*pooled.posterior.corruption.faults, *(found.fault for found in pooled.doubts)]
     # Until an origin has been searched, it takes only faults that leave no doubt.
     each.offer(offered, every, must_be_undone=True)
@@ -61,7 +63,7 @@ def detect_by(
         if scores[at] < SURPRISING + np.log(len(starts)) or (fruitless >= _PATIENCE and not is_few):
             break
         before = each.found[at].posterior
-        each.found[at], scores[at] = detect(before, each.sample(at), distrusted), -np.inf
+        each.found[at], scores[at] = detect(Setting(before, each.sample(at)), distrusted), -np.inf
         found = each.found[at].posterior.corruption.faults[len(before.corruption.faults) :]
         new = [
             fault
@@ -86,7 +88,7 @@ class _Origins:
         self.plain = self.found[0].posterior.with_faults(())
 
     def sample(self, origin: int) -> Reading:
-        return searched(self.plain.profile, take(self.reading, self.rows[origin]))
+        return searched(self.plain.profile, self.reading, self.rows[origin])
 
     def repaired(self, origins: Sequence[int]) -> tuple[Reading, Array]:
         """Shuffled rows of these origins with their sure faults undone, and each row's origin."""
@@ -163,7 +165,7 @@ def _borne_out(posterior: Posterior, reading: Reading, fault: Fault) -> Fault | 
     if not fault.is_refutable:
         return fault if any(type(own) is type(fault) for own in evident(setting, columns)) else None
     cells = trial_of(setting, fault)
-    verdict = Case(cells.trial, [cells.weigh(Proposal(fault))]).verdict(
+    verdict = Case(cells.trial.selection, [cells.weigh(Proposal(fault))]).verdict(
         setting.drift(columns), _SHARED
     )
     if verdict is None or verdict.odds < _CONVINCING:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rda_core.detection.evidence import RATES, RULED_OUT, Evidence, Trial
+from rda_core.detection.evidence import RATES, RULED_OUT, Evidence, truthful
 from rda_core.profile.distributions import log_sum, normalised
 from rda_core.protocols import Array
 
@@ -33,9 +33,12 @@ ACCEPTED = -1.0
 
 @dataclass(frozen=True)
 class Case:
-    """The `evidence` for each proposal in one trial. `withheld` is the share of new gaps."""
+    """One trial's `selection`, and its `evidence` for each proposal.
 
-    trial: Trial
+    `withheld` is the share of new gaps.
+    """
+
+    selection: float
     evidence: Sequence[Evidence]
     is_number: bool = False
     withheld: float = 0.0
@@ -117,24 +120,24 @@ class _Causes:
             typical = np.median(withheld[withheld > 0], keepdims=True)
             scopes += [(withheld > 0, _COMMON_WITH_GAPS / 2, r) for r in (_COMMON_RATES, typical)]
         causes = [(1 - sum(chance for _, chance, _ in scopes), 0 * withheld, 0 * RATES)] + [
-            (chance / len(rates) / len(_REACHES), reach * scope, _around(rate, _RATE_SPREAD))
+            (chance / len(rates) / len(_REACHES), reach * scope, around)
             for scope, chance, rates in scopes
+            for around in _around(rates[:, None], _RATE_SPREAD)
             for reach in _REACHES
-            for rate in rates
         ]
         self.prior, self.reach, self.rates = map(np.array, zip(*causes, strict=True))
 
     def fit_of_shapes(self, drift: int) -> float:
         """The log likelihood of the columns alone, since a failing profile breaks any tie."""
-        truthful = [case.trial.truthful[drift] * (not case.is_faulty) for case in self.cases]
+        as_sent = [truthful(case.selection)[drift] * (not case.is_faulty) for case in self.cases]
         shapes = [
             [
                 np.minimum(each.alone - own, each.lead[drift]) * (not case.is_faulty)
                 for each in case.evidence
             ]
-            for case, own in zip(self.cases, truthful, strict=True)
+            for case, own in zip(self.cases, as_sent, strict=True)
         ]
-        return float(sum(truthful) + self.weigh(shapes)[0])
+        return float(sum(as_sent) + self.weigh(shapes)[0])
 
     def weigh(self, leads: Sequence[Sequence[Array]]) -> tuple[float, Array]:
         """From each proposal's log Bayes factors: the table's, and what the causes add to each
@@ -173,7 +176,7 @@ class _Causes:
         return float(log_sum(by_cause)), odds
 
 
-def _around(rate: float, spread: float) -> Array:
+def _around(rate: Array | float, spread: float) -> Array:
     """A log-normal prior over the `RATES`, short of those that leave few values true."""
     logs = np.log(RATES)
     return normalised(

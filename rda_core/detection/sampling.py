@@ -10,6 +10,8 @@ from rda_core.table.schema import Reading
 
 SAMPLE_ROWS = 100_000
 _SEARCHED_ROWS, _SEARCHED_CELLS = (500, 2_000), 100_000
+# Distinct rows are looked for among this many times the number that is searched.
+_MOST_REPEATS = 10
 
 
 def take(reading: Reading, rows: Array | slice) -> Reading:
@@ -21,21 +23,26 @@ def take(reading: Reading, rows: Array | slice) -> Reading:
 
 def shuffled(rows: Array, seed: int, most: int | None = SAMPLE_ROWS) -> Array:
     """The positions of up to `most` rows, in an order that their contents decide."""
-    order = np.argsort(_keys(rows, seed), kind="stable")
+    order = np.argsort(_keys(rows, seed))
     return np.asarray(order[np.random.default_rng(seed).permutation(len(rows))[:most]])
 
 
-def searched(profile: Profile, sample: Reading) -> Reading:
-    """The first of some shuffled rows. Repeats count once, unless true rows often repeat too."""
-    rows = sample.rows
-    most = int(np.clip(_SEARCHED_CELLS // rows.shape[1], *_SEARCHED_ROWS))
-    first = np.sort(np.unique(_keys(rows, 0), return_index=True)[1])
-    if len(first) < 0.95 * len(rows):
+def searched(profile: Profile, reading: Reading, order: Array) -> Reading:
+    """The first rows in a shuffled `order`. Repeats count once, unless true rows repeat too."""
+    most = int(np.clip(_SEARCHED_CELLS // reading.rows.shape[1], *_SEARCHED_ROWS))
+    rows = reading.rows[order[:most]]
+    if len(_first_seen(rows)) < 0.95 * len(rows):
+        first = _first_seen(reading.rows[order[: _MOST_REPEATS * most]])
         drawn = profile.sample(int(np.clip(len(first), 100, most)), np.random.default_rng(0))
         drawn[:, np.isnan(rows).all(0)] = np.nan
-        if len(np.unique(_keys(drawn, 0))) > 0.9 * len(drawn):
-            return take(sample, first[:most])
-    return take(sample, slice(most))
+        if len(_first_seen(drawn)) > 0.9 * len(drawn):
+            order = order[first]
+    return take(reading, order[:most])
+
+
+def _first_seen(rows: Array) -> Array:
+    """The positions of the rows that repeat no earlier one."""
+    return np.sort(np.unique(_keys(rows, 0), return_index=True)[1])
 
 
 def _keys(rows: Array, seed: int) -> Array:
@@ -43,6 +50,8 @@ def _keys(rows: Array, seed: int) -> Array:
     weights = np.random.default_rng(seed).integers(0, 2**62, (int(rows.shape[1]),)).tolist()
     keys = np.zeros(len(rows), dtype=np.uint64)
     for cells, weight in zip(rows.T, weights, strict=True):
-        bits = np.nan_to_num(cells, nan=1e300).view(np.uint64)
-        keys += (bits ^ (bits >> np.uint64(32))) * np.uint64(weight | 1)
+        bits = np.fmin(cells, 1e300).view(np.uint64)
+        bits ^= bits >> np.uint64(32)
+        bits *= np.uint64(weight | 1)
+        keys += bits
     return keys

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TypeVar
 
 from rda_core import registry
@@ -16,7 +17,6 @@ from rda_core.profile.marginals import WILD
 from rda_core.progress import track
 from rda_core.restoration.corruption import is_undone
 from rda_core.restoration.posterior import Posterior
-from rda_core.table.schema import Reading
 from rda_core.threads import single_threaded
 
 Kind = TypeVar("Kind", bound=Fault)
@@ -44,13 +44,11 @@ class Detection:
 
 @single_threaded()
 def detect(
-    posterior: Posterior,
-    reading: Reading,
-    distrusted: Collection[int] = (),
-    spared: Collection[int] = (),
+    setting: Setting, distrusted: Collection[int] = (), spared: Collection[int] = ()
 ) -> Detection:
-    """Find the faults of shuffled runtime rows, beyond those that the posterior has."""
-    search = _Search(posterior, reading, distrusted, list(posterior.corruption.faults))
+    """Find the faults of shuffled runtime rows, beyond those that their posterior has."""
+    posterior, reading = setting.posterior, setting.reading
+    search = _Search(setting, distrusted, list(posterior.corruption.faults))
     dates = {at for at, column in enumerate(posterior.corruption.columns) if column.kind == "date"}
     judged = sorted(
         set(range(reading.rows.shape[1])) - {*dates, *spared, *posterior.corruption.trusted}
@@ -65,7 +63,7 @@ def detect(
         search.run_round(faulty, is_second_look=True)
         search.doubts = doubts
     findings = (*search.final, *search.open.values())
-    posterior = _with_tails(Setting(search.current, reading), judged)
+    posterior = _with_tails(search.current, judged)
     return Detection(posterior, findings, tuple(search.doubts), bool(search.drift))
 
 
@@ -73,8 +71,7 @@ def detect(
 class _Search:
     """`settled` faults stay, and the `open` findings are weighed again in each round."""
 
-    posterior: Posterior
-    reading: Reading
+    start: Setting
     distrusted: Collection[int]
     settled: list[Fault]
     final: list[Finding] = field(default_factory=list)
@@ -83,8 +80,9 @@ class _Search:
     drift: int = 0
 
     @property
-    def current(self) -> Posterior:
-        return self.posterior.with_faults([*self.settled, *(f.fault for f in self.open.values())])
+    def current(self) -> Setting:
+        faults = [*self.settled, *(found.fault for found in self.open.values())]
+        return self.start.under(self.start.posterior.with_faults(faults))
 
     def settle(self, findings: Collection[Finding]) -> None:
         self.settled += [found.fault for found in findings]
@@ -93,11 +91,11 @@ class _Search:
 
     def run_round(self, judged: list[int], is_second_look: bool = False) -> bool:
         """Weigh the columns under the faults found so far. Returns whether those changed."""
-        setting = Setting(self.current, self.reading)
+        setting = self.current
         if plain := [fault for fault in evident(setting, judged) if fault not in self.settled]:
             self.settled += plain
             return True
-        if len(self.reading.rows) < LEAST_ROWS:
+        if len(setting.reading.rows) < LEAST_ROWS:
             return False
         trials = {each.column: each for each in ColumnTrial.of(setting, judged, self.settled)}
         cases = [self._case(trial) for trial in trials.values()]
@@ -106,7 +104,7 @@ class _Search:
         if sum(found.is_self_evident for found in findings) <= _MANY and not is_second_look:
             findings += self._row_findings(setting, trials)
         before = self.open
-        decided = Admission(self.posterior.profile.associations).decide(findings, before)
+        decided = Admission(setting.posterior.profile.associations).decide(findings, before)
         self.open = {min(found.columns): found for found in decided.taken if not found.is_final}
         self.settle(final := [found for found in decided.taken if found.is_final])
         self.doubts = decided.doubts
@@ -124,7 +122,7 @@ class _Search:
         is_faulty = at in self.open and self.open[at].verdict.odds > SELF_EVIDENT
         evidence = [trial.weigh(each) for each in self._proposals(trial)] if is_searched else []
         return Case(
-            trial.trial,
+            trial.selection,
             evidence,
             sent.is_number,
             trial.setting.withheld[at],
@@ -161,7 +159,9 @@ class _Search:
                 # A row's likelihood leaves out its own cells' faults, so it would claim those too.
                 if is_new and all(at in trials and not trials[at].known for at in columns):
                     trial = RowTrial(setting, [trials[at] for at in columns])
-                    if verdict := Case(trial.trial, [trial.weigh(proposal)]).verdict(self.drift):
+                    if verdict := Case(trial.trial.selection, [trial.weigh(proposal)]).verdict(
+                        self.drift
+                    ):
                         yield _finding(trial, verdict)
 
 
@@ -196,6 +196,9 @@ def evident(setting: Setting, judged: list[int]) -> Iterator[Fault]:
 
 
 def _kinds(base: type[Kind]) -> list[type[Kind]]:
-    plugins = registry.installed()
-    kinds = (plugins.load("fault", name) for name in plugins.names("fault"))
-    return [kind for kind in kinds if issubclass(kind, base)]
+    return [kind for kind in _loaded(registry.installed()) if issubclass(kind, base)]
+
+
+@lru_cache(maxsize=1)
+def _loaded(plugins: registry.Registry) -> list[type[Fault]]:
+    return [plugins.load("fault", name) for name in plugins.names("fault")]

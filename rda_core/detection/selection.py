@@ -1,11 +1,11 @@
 """How much likelier a column's values are if the population was selected on them."""
 
 from collections.abc import Iterator
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import gammaln
 
+from rda_core.detection.memo import once_per_marginal
 from rda_core.profile.distributions import Histogram, log_sum
 from rda_core.profile.marginals import Marginal, NumberMarginal
 from rda_core.protocols import Array
@@ -44,7 +44,7 @@ class _Shape:
         self.normalisers = np.log(np.exp(np.minimum(_TILTS @ self.powers, 80)) @ self.mass)
 
 
-_SHAPES: WeakKeyDictionary[Histogram, _Shape] = WeakKeyDictionary()
+_shape = once_per_marginal(_Shape)
 
 
 def selection_gain(marginal: Marginal, values: Array, weight: float) -> float:
@@ -59,27 +59,29 @@ def selection_gain(marginal: Marginal, values: Array, weight: float) -> float:
     return _log_mean(np.array([_log_mean(way) for way in _ways(marginal, values, weight)]))
 
 
-def unfollowed_gain(marginal: Marginal, values: Array, given: Histogram) -> float:
+def unfollowed_gains(marginal: Marginal, values: Array, given: Histogram, untied: Array) -> Array:
     """What the cells' ties to their rows gain if this column has moved and the others have not.
 
     That is the gain from giving each group of values its own weight, in the cells' distributions
-    given their rows, less the same gain for the column alone.
+    given their rows, less the same gain for the column alone. There is one for each share of
+    `untied` rows.
     """
     present, shape = np.flatnonzero(~np.isnan(values)), _shape(marginal)
-    seen, counts = np.unique(shape.groups[marginal.alone.bins(values[present])], return_counts=True)
-    chances = given[present].chances @ (shape.groups[:, None] == seen).astype(np.float32)
-    weights = alone = counts / (len(present) * shape.group_mass[seen])
+    counts = np.bincount(shape.groups[marginal.alone.bins(values[present])])
+    seen = np.flatnonzero(counts)
+    counts, mass, shares = counts[seen], shape.group_mass[seen], untied[:, None, None]
+    tied = given[present].chances @ (shape.groups[:, None] == seen).astype(np.float32)
+    chances, alone = (1 - shares) * tied + shares * mass, counts / (len(present) * mass)
+    # Each group's weight, over what it would be for the column alone.
+    chances, ratios = chances * alone, np.ones((len(untied), len(seen)))
     for _ in range(_SCALING_STEPS):
-        ratio = counts / ((1 / (chances @ weights)) @ chances) / alone
-        ratio /= np.exp(counts @ np.log(ratio) / len(present))
-        weights = alone * np.clip(ratio, 1 / _MOST_UNFOLLOWED, _MOST_UNFOLLOWED)
-    return max(float(counts @ np.log(weights / alone) - np.log(chances @ weights).sum()), 0)
-
-
-def _shape(marginal: Marginal) -> _Shape:
-    if marginal.alone not in _SHAPES:
-        _SHAPES[marginal.alone] = _Shape(marginal)
-    return _SHAPES[marginal.alone]
+        logs = np.log(
+            counts / ((1 / (chances @ ratios[..., None])).transpose(0, 2, 1) @ chances)[:, 0]
+        )
+        logs -= (logs @ counts)[:, None] / len(present)
+        ratios = np.exp(logs).clip(1 / _MOST_UNFOLLOWED, _MOST_UNFOLLOWED)
+    gains = np.log(ratios) @ counts - np.log(chances @ ratios[..., None]).sum((1, 2))
+    return np.asarray(np.maximum(gains, 0))
 
 
 def _ways(marginal: Marginal, values: Array, weight: float) -> Iterator[Array]:
@@ -91,6 +93,8 @@ def _ways(marginal: Marginal, values: Array, weight: float) -> Iterator[Array]:
     if isinstance(marginal, NumberMarginal):
         yield _share_changed(np.cumsum(counts)[:-1], np.cumsum(shape.mass)[:-1], total)
         yield _TILTS @ (shape.powers @ counts) - total * shape.normalisers
+        if np.count_nonzero(counts) > 2 * _FEW_VALUES:
+            return
         _, first, repeats = np.unique(np.round(values / marginal.resolution), True, False, True)
         if len(first) <= _FEW_VALUES:
             chances = marginal.alone.density(values[first]) * marginal.resolution

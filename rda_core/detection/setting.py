@@ -1,7 +1,7 @@
 """Runtime rows under the faults found so far, and how far the profile can be trusted on them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from rda_core.detection.evidence import Allowance
 from rda_core.detection.selection import selection_gain
 from rda_core.faults.sent import Batch
+from rda_core.profile.distributions import Histogram
 from rda_core.protocols import Array
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.schema import Reading
@@ -35,12 +36,25 @@ class Setting:
 
     posterior: Posterior
     reading: Reading
+    _given: dict[int, Histogram] = field(default_factory=dict, init=False, repr=False)
+
+    def under(self, posterior: Posterior) -> "Setting":
+        """The same rows under other faults. If they are the same faults, no work is lost."""
+        is_same = posterior.corruption == self.posterior.corruption
+        return self if is_same else Setting(posterior, self.reading)
+
+    def conditionals(self, columns: Iterable[int]) -> dict[int, Histogram]:
+        """These columns' distributions, given the rest of each row."""
+        columns, posterior = sorted(columns), self.posterior
+        if new := [at for at in columns if at not in self._given]:
+            self._given.update(posterior.profile.conditionals(self.blanked, new, posterior))
+        return {at: self._given[at] for at in columns}
 
     @cached_property
     def batch(self) -> Batch:
         """The rows, as far as they are repaired."""
         posterior, repairs = self.posterior, self.posterior.repairs
-        rows = repairs.undo(self.reading, is_blind=True).copy()
+        rows = repairs.undo(self.reading, is_blind=True).copy(order="F")
         rows[np.isinf(rows)] = np.nan
         # Time moves on, and that is no fault.
         rows[:, [column.kind == "date" for column in posterior.corruption.columns]] = np.nan
@@ -55,7 +69,7 @@ class Setting:
     @cached_property
     def tested(self) -> Batch:
         """`batch`, without stray wild cells."""
-        rows = self.batch.rows.copy()
+        rows = self.batch.rows.copy(order="F")
         for at in np.flatnonzero((np.isnan(self.blanked) > np.isnan(rows)).any(0)).tolist():
             is_wild = self.posterior.repairs.is_wild(at, rows[:, at])
             rows[is_wild & (is_wild.sum() <= max(_FEW_WILD * len(rows), 2)), at] = np.nan

@@ -11,6 +11,7 @@ import numpy as np
 from rda_core.detection.changes import PLAIN, refutation
 from rda_core.detection.sampling import searched, shuffled, take
 from rda_core.detection.search import LEAST_ROWS, Detection, detect
+from rda_core.detection.setting import Setting
 from rda_core.detection.units import check_units
 from rda_core.faults.base import Fault
 from rda_core.protocols import Array, StaleError, warn
@@ -48,6 +49,7 @@ class Survey:
     """Runtime rows, with the `posterior` that knows their faults.
 
     `reading` has the rows at hand, of `count` in all, and `order` a shuffled sample of them.
+    `searched` keeps the work of a search for `setting`, and is large.
     """
 
     schema: Schema
@@ -57,6 +59,14 @@ class Survey:
     count: int
     doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()
+    searched: Setting | None = None
+
+    @cached_property
+    def setting(self) -> Setting:
+        """The rows that a search looks at, under the `posterior`."""
+        if self.searched is not None:
+            return self.searched.under(self.posterior)
+        return Setting(self.posterior, searched(self.posterior.profile, self.reading, self.order))
 
     @cached_property
     def all_rows(self) -> Array:
@@ -80,11 +90,11 @@ class Survey:
     @cached_property
     def unseen(self) -> dict[str, Counter[str]]:
         """The cells that are no known value, and that no fault has made one."""
-        batch, found = self.posterior.repairs.batch(self.all_rows, self.reading), {}
-        for at, column in enumerate(self.schema.columns):
-            sent = batch.sent(at)
+        found = {}
+        for name in self.reading.unseen:
+            sent = self.posterior.repairs.batch(self.all_rows, self.reading).sent(name)
             if sent.labels is not None and sent.is_unread.any():
-                found[column.name] = column.encode(sent.labels[sent.is_unread])[1]
+                found[name] = sent.column.encode(sent.labels[sent.is_unread])[1]
         return found
 
     def placed(self, origin: Any) -> "Survey":
@@ -101,11 +111,41 @@ class Survey:
         notes = (_FEW_ROWS,) * (len(self.order) < LEAST_ROWS)
         return replace(self, posterior=detection.posterior, doubts=doubts, notes=notes)
 
-    def warn_of_unseen(self) -> None:
+    def refuse_contradicted(self, where: str = "") -> None:
+        """Raise for a declared fault that the rows plainly do not have."""
+        corruption = self.posterior.corruption
+        declared, found = (
+            corruption.faults[: corruption.declared],
+            corruption.faults[corruption.declared :],
+        )
+        for fault in declared:
+            # What the search made of the rows may only be a declared fault's undoing.
+            others = [f for f in found if not set(f.columns) & set(fault.columns)]
+            posterior = self.posterior.with_faults([*declared, *others])
+            if refutation(posterior, self.setting.reading, fault)[0] > PLAIN:
+                raise ValueError(
+                    f"the runtime rows{where} contradict the declared fault {fault!r}: they fit "
+                    "the training rows far better without it; correct it, or leave it out"
+                )
+
+    def refuse_unknown_units(self, where: str = "") -> None:
+        """Raise for a column that is plainly in another unit, which the search could not name."""
+        try:
+            check_units(
+                self.schema, self.posterior, self.posterior.repairs.undo(self.setting.reading)
+            )
+        except StaleError as error:
+            raise ValueError(
+                f"{error.reason}; these rows{where} cannot say which, so declare it as "
+                "known=[rda.faults.Unit(...)]"
+            ) from None
+
+    def warn_of_unseen(self, where: str = "") -> None:
         for name, unread in self.unseen.items():
-            if unread.total() > len(self.all_rows) / 2 > 2:
+            if unread.total() > len(self.reading.rows) / 2 > 2:
                 warn(
-                    f"most of column {name!r} is unknown to the model, such as {listing(unread, 3)}"
+                    f"most of column {name!r}{where} is unknown to the model, "
+                    f"such as {listing(unread, 3)}"
                 )
 
 
@@ -141,27 +181,6 @@ class Knowledge:
         return Posterior(source.profile, corruption, seed).trusting(self.trusted)
 
 
-def refuse_contradicted(found: Survey, origin: Any = None) -> None:
-    """Raise for a declared fault that the rows plainly do not have."""
-    corruption = found.posterior.corruption
-    for fault in corruption.faults[: corruption.declared]:
-        # What the search made of the rows may only be a declared fault's undoing.
-        others = [
-            f
-            for f in corruption.faults[corruption.declared :]
-            if not set(f.columns) & set(fault.columns)
-        ]
-        posterior = found.posterior.with_faults(
-            [*corruption.faults[: corruption.declared], *others]
-        )
-        if refutation(posterior, searched(posterior.profile, found.sample()), fault)[0] > PLAIN:
-            where = "" if origin is None else f" of {origin!r}"
-            raise ValueError(
-                f"the runtime rows{where} contradict the declared fault {fault!r}: they fit the "
-                "training rows far better without it; correct it, or leave it out"
-            )
-
-
 def survey(
     schema: Schema,
     source: Posterior,
@@ -180,15 +199,10 @@ def survey(
         schema, posterior, reading, order, count or len(reading.rows), notes=(_NO_SOURCE,)
     )
     if can_judge:
-        found = found.after(
-            detect(posterior, searched(source.profile, found.sample()), knowledge.distrusted)
-        )
-        refuse_contradicted(found)
-        try:
-            check_units(schema, found.posterior, found.all_rows)
-        except StaleError as error:
-            advice = "these rows cannot say which, so declare it as known=[rda.faults.Unit(...)]"
-            raise ValueError(f"{error.reason}; {advice}") from None
+        detection = detect(found.setting, knowledge.distrusted)
+        found = replace(found.after(detection), searched=found.setting)
+        found.refuse_contradicted()
+        found.refuse_unknown_units()
     found.warn_of_unseen()
     return found
 

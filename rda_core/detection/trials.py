@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from rda_core.detection.evidence import RATES, Allowance, Evidence, Likelihood, Trial
-from rda_core.detection.selection import selection_gain, unfollowed_gain
+from rda_core.detection.selection import selection_gain, unfollowed_gains
 from rda_core.detection.setting import Setting
 from rda_core.faults.base import CellFault, Fault, Proposal, RowFault, significant
 from rda_core.faults.preimages import likelihood
@@ -39,9 +39,8 @@ class ColumnTrial:
     def of(
         cls, setting: Setting, columns: Iterable[int], known: Sequence[Fault] = ()
     ) -> Iterator["ColumnTrial"]:
-        posterior = setting.posterior
-        for at, given in posterior.profile.conditionals(setting.blanked, columns, posterior):
-            own = posterior.repairs.by_cell.get(at, ())
+        for at, given in setting.conditionals(columns).items():
+            own = setting.posterior.repairs.by_cell.get(at, ())
             yield cls(setting, at, given, tuple(fault for fault in own if fault in known))
 
     @cached_property
@@ -49,47 +48,39 @@ class ColumnTrial:
         return Suspect(self.setting.tested.sent(self.column), self.given, self._density)
 
     @cached_property
-    def trial(self) -> Trial:
-        sent, setting = self.suspect.sent, self.setting
-        true = Likelihood(*(self._density(sent, prior)[self._present] for prior in self._priors))
-        values, selection = sent.values, setting.selections[self.column]
-        if self.known:
-            belief = setting.posterior.with_faults(self.known).belief(
-                self.column, values, self.given
-            )
-            values = belief.quantiles(np.random.default_rng(0).random((1, len(values))))[0]
-            values[~self._present] = np.nan
-            selection = selection_gain(sent.marginal, values, setting.weight)
-        is_far = _is_far(sent)
-        allowance = setting.allowance([self.column], is_far)
-        unfollowed = self._unfollowed(values, true, allowance) if selection > 0 else np.zeros(2)
-        return Trial(true, setting.weight, selection, unfollowed, allowance, is_far)
+    def selection(self) -> float:
+        """The `selection_gain` of the column's values, as far as the known faults leave them."""
+        if not self.known:
+            return float(self.setting.selections[self.column])
+        return selection_gain(self.suspect.sent.marginal, self._values, self.setting.weight)
 
-    def _unfollowed(self, values: Array, true: Likelihood, allowance: Allowance) -> Array:
+    @cached_property
+    def trial(self) -> Trial:
+        is_far = _is_far(self.suspect.sent)
+        allowance = self.setting.allowance([self.column], is_far)
+        unfollowed = self._unfollowed(allowance) if self.selection > 0 else np.zeros(2)
+        return Trial(self._true, self.setting.weight, self.selection, unfollowed, allowance, is_far)
+
+    def _unfollowed(self, allowance: Allowance) -> Array:
         """Beyond what the truthful accounts gain from ties that fail."""
-        marginal, gains = self.suspect.sent.marginal, np.zeros(2)
-        is_varied = len(self.suspect.commonest[0]) > 1
+        sent, gains = self.suspect.sent, np.zeros(2)
+        shares = allowance.untied[:, None] * np.array([0, 1 / 3, 1])
+        untied = shares[[0, 1], self._untied_gains(shares).argmax(1)]
         # No site has one value in every row, though one that differs in much may have one level.
-        for drift in (0, 1) if is_varied else (1,) * (not self.suspect.sent.is_number):
-            shares = allowance.untied[drift] * np.array([0, 1 / 3, 1])
-            untied = shares[
-                np.log1p(shares[:, None] * (true.alone / true.given - 1)).sum(1).argmax()
-            ]
-            given = self.given.with_chances(
-                (1 - untied) * self.given.chances + untied * marginal.alone.chances
+        if drifts := [0, 1] if len(self.suspect.commonest[0]) > 1 else [1] * (not sent.is_number):
+            gains[drifts] = self.setting.weight * unfollowed_gains(
+                sent.marginal, self._values, self.given, untied[drifts]
             )
-            gains[drift] = self.setting.weight * unfollowed_gain(marginal, values, given)
         return np.asarray(np.maximum(gains - _UNFOLLOWED_COST, 0))
 
     @cached_property
     def suspicion(self) -> float:
         """Roughly the most, in nats, that a fault could gain. A column near 0 needs no search."""
-        true = self.trial.true
         if self.suspect.sent.is_unread.any() or not self._present.any():
             return np.inf
-        untied = np.log1p(np.array([[0.01], [0.1], [0.5]]) * (true.alone / true.given - 1)).sum(1)
-        off_grid = self.suspect.off_grid * len(true.alone) * (not self.known)
-        return float(max(self.trial.selection, self.setting.weight * untied.max(), off_grid))
+        untied = self._untied_gains(np.array([0.01, 0.1, 0.5])).max()
+        off_grid = self.suspect.off_grid * self._present.sum() * (not self.known)
+        return float(max(self.selection, untied, off_grid))
 
     def weigh(self, proposal: Proposal) -> Evidence:
         assert isinstance(proposal.fault, CellFault)
@@ -121,6 +112,28 @@ class ColumnTrial:
             else None
         )
         return replace(fault, rate=rate, off_grid=off_grid)
+
+    def _untied_gains(self, shares: Array) -> Array:
+        """In nats: the gain from ties that fail in each of these shares of the rows."""
+        ratio = (self._true.alone / self._true.given).astype(np.float32)
+        shares = shares[..., None].astype(np.float32)
+        return np.asarray(self.setting.weight * np.log1p(shares * (ratio - 1)).sum(-1))
+
+    @cached_property
+    def _true(self) -> Likelihood:
+        sent = self.suspect.sent
+        return Likelihood(*(self._density(sent, prior)[self._present] for prior in self._priors))
+
+    @cached_property
+    def _values(self) -> Array:
+        """The cells, each drawn from what it may truly be under the known faults."""
+        values = self.suspect.sent.values
+        if not self.known:
+            return values
+        posterior = self.setting.posterior.with_faults(self.known)
+        belief = posterior.belief(self.column, values, self.given)
+        drawn = belief.quantiles(np.random.default_rng(0).random((1, len(values))))[0]
+        return np.where(self._present, drawn, np.nan)
 
     def _density(self, sent: Sent, prior: Histogram) -> Array:
         true = max(1 - sum(fault.rate for fault in self.known), 1e-4) * prior.density(sent.values)

@@ -1,6 +1,6 @@
 """Where a cell's true value may lie, and how likely that makes what was sent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,21 +33,36 @@ class Preimage(NamedTuple):
     @property
     def is_anywhere(self) -> bool:
         """Whether the cell says nothing about its true value."""
-        ends = self.low, self.high
-        return all(map(np.isscalar, ends)) and ends == (-np.inf, np.inf)
+        low, high = self.low, self.high
+        return isinstance(low, float) and isinstance(high, float) and high == -low == np.inf
 
     def likelihood(self, prior: Histogram) -> Array:
         if self.is_anywhere:
             return np.asarray(self.weight)
         if self.high is None:
             return np.asarray(self.weight * prior.density(np.asarray(self.low)))
-        mass = prior.below(np.asarray(self.high)) - prior.below(np.asarray(self.low))
-        return np.asarray(self.weight * np.maximum(mass, 0))
+        return _likelihood_between([self], prior)
 
 
 def likelihood(preimages: Iterable[Preimage], prior: Histogram) -> Array:
     """The density of what was sent, where the true value follows the prior."""
-    return np.asarray(sum(preimage.likelihood(prior) for preimage in preimages))
+    between, total = [], np.zeros(())
+    for preimage in preimages:
+        if preimage.high is None or preimage.is_anywhere:
+            total = total + preimage.likelihood(prior)
+        else:
+            between.append(preimage)
+    return total + _likelihood_between(between, prior) if between else total
+
+
+def _likelihood_between(preimages: Sequence[Preimage], prior: Histogram) -> Array:
+    """For intervals, all of whose ends are looked up at once."""
+    shape = np.broadcast_shapes((1,), *{np.shape(part) for each in preimages for part in each})
+    parts = np.empty((3, len(preimages), *shape))
+    for at, preimage in enumerate(preimages):
+        parts[0, at], parts[1, at], parts[2, at] = preimage
+    low, high = prior.below(parts[1:])
+    return np.asarray((parts[0] * np.maximum(high - low, 0)).sum(0))
 
 
 def linear_preimages(
@@ -57,15 +72,14 @@ def linear_preimages(
     marginal, true = sent.number, (sent.values - offset) / factor
     if np.any(noise):
         # A value that may have been rounded stands for whole cells of the column's resolution.
-        cell, is_fine = marginal.resolution, marginal.is_coarse & marginal.is_off_grid(sent.values)
-        reaches = (half * noise for half in _HALF_WIDTHS)
-        reaches = (np.where(is_fine, reach, (reach // cell + 0.5) * cell) for reach in reaches)
-        return [
-            Preimage(
-                share / (2 * reach), true - reach / np.abs(factor), true + reach / np.abs(factor)
-            )
-            for reach, share in zip(reaches, _SHARES, strict=True)
-        ]
+        cell, reaches = marginal.resolution, [half * noise for half in _HALF_WIDTHS]
+        is_fine = marginal.is_coarse and marginal.is_off_grid(sent.values)
+        preimages = []
+        for fine, share in zip(reaches, _SHARES, strict=True):
+            reach = np.where(is_fine, fine, (fine // cell + 0.5) * cell)
+            half = reach / np.abs(factor)
+            preimages.append(Preimage(share / 2 / reach, true - half, true + half))
+        return preimages
     # The value that a conversion leaves in place, mostly zero, is no more common for it.
     weight = np.where(
         sent.equals(offset / np.where(factor == 1, np.nan, 1 - factor)), 1, 1 / np.abs(factor)

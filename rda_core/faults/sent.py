@@ -66,9 +66,9 @@ class Sent:
     @cached_property
     def is_unread(self) -> Array:
         """Which cells hold something that is no value of this column, such as a new label."""
-        is_unread = np.isnan(self.values) | (self.values == self.column.pool_code)
         if self.reading is None or self.name not in self.reading.unseen or self.labels is None:
             return np.zeros(len(self.values), dtype=bool)
+        is_unread = np.isnan(self.values) | (self.values == self.column.pool_code)
         codes = self.column.encode(self.labels[is_unread], np.inf)[0]
         is_unread[is_unread] = np.isposinf(codes)
         return np.asarray(is_unread)

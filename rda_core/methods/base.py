@@ -1,7 +1,9 @@
 """The contract of an adaptation method."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 from rda_core import registry
@@ -13,13 +15,20 @@ from rda_core.table.schema import Reading
 
 @dataclass(frozen=True)
 class Situation:
-    """`rows` are a coded sample of the `count` runtime rows; `posterior` knows their corruption."""
+    """What a method may learn from: `count` runtime rows, whose corruption `posterior` knows.
+
+    `sample(size)` codes a shuffled sample of up to that many of them, and `rows` is the largest.
+    """
 
     model: Backbone
     posterior: Posterior
-    rows: Array
+    sample: Callable[[int], Array]
     count: int
     seed: int
+
+    @cached_property
+    def rows(self) -> Array:
+        return self.sample(self.count)
 
 
 class Method(ABC):

@@ -8,6 +8,10 @@ import numpy as np
 
 from rda_core.protocols import Array
 
+_CELLS = 4096
+# For fewer values, a binary search costs less than the calls that a table takes.
+_LEAST_LOOKED_UP = 300
+
 
 @dataclass(frozen=True)
 class Message:
@@ -33,6 +37,41 @@ class Message:
         return Message(self.linear * factor, self.quadratic * factor[:, :, None])
 
 
+class _Bins:
+    """What histograms with the same edges and points share.
+
+    A binary search stalls on each guess that the processor gets wrong. So a table of even cells
+    gives each value's first possible bin, and a few steps without branches settle it.
+    """
+
+    def __init__(self, edges: Array, points: Array) -> None:
+        self.inner, self.widths = edges[1:-1], np.diff(edges)
+        # A point's chance lies on a ramp too steep for any value to fall on it.
+        self.ends = np.where(np.isnan(points), edges[1:], points)
+        self.slopes = np.where(np.isnan(points), 1, 1e30) / self.widths
+
+    def find(self, values: Array) -> Array:
+        if np.size(values) < _LEAST_LOOKED_UP or len(self.inner) < 2:
+            return np.asarray(self.inner.searchsorted(values, side="right"))
+        values = np.fmax(np.fmin(values, self.inner[-1]), np.nextafter(self.inner[0], -np.inf))
+        firsts, edges, steps = self._table
+        bins = firsts.take(self._cells(values)).astype(np.intp)
+        for step in steps:
+            bins += step * (edges[step - 1 :].take(bins) <= values)
+        return bins
+
+    def _cells(self, values: Array) -> Array:
+        low, high = self.inner[0], self.inner[-1]
+        return np.asarray(((values - low) * (_CELLS / (high - low))).astype(np.intp))
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array, list[int]]:
+        counts = np.bincount(self._cells(self.inner))
+        steps = [1 << power for power in reversed(range(int(counts.max()).bit_length()))]
+        firsts = (np.cumsum(counts) - counts).astype(np.min_scalar_type(len(self.inner)))
+        return firsts, np.append(self.inner, np.full(2 * steps[0], np.inf)), steps
+
+
 @dataclass(frozen=True, eq=False)
 class Histogram:
     """`chances` (rows, bins) of lying between `edges`. A single row stands for every row.
@@ -51,10 +90,13 @@ class Histogram:
         return self if len(self.chances) == 1 else self.with_chances(self.chances[rows])
 
     def with_chances(self, chances: Array) -> "Histogram":
-        return Histogram(self.edges, self.points, chances, self.is_sharp)
+        other = Histogram(self.edges, self.points, chances, self.is_sharp)
+        vars(other)["_bins"] = self._bins
+        return other
 
     def bins(self, values: Array) -> Array:
-        return np.asarray(np.searchsorted(self.edges[1:-1], values, side="right"))
+        """The bin that each value falls in. NaN falls in the last."""
+        return self._bins.find(values)
 
     def density(self, values: Array) -> Array:
         """Each value's bin's chance over its width. Beside a sharp point, that of the next bin."""
@@ -63,32 +105,32 @@ class Histogram:
             beside = values - self.points[bins]
             is_beside = np.abs(beside) > 1e-3 * np.abs(values)
             bins = bins + np.where(is_beside, np.where(beside > 0, 1, -1), 0)
-        return np.asarray(self._take(self.chances, bins) / self._widths[bins])
+        return np.asarray(self.chances.take(self._places(bins)) / self._bins.widths.take(bins))
 
     def below(self, values: Array) -> Array:
         """The distribution function."""
         bins = self.bins(values)
-        left = np.clip((self.edges[bins + 1] - values) / self._widths[bins], 0, 1)
-        left = np.where(np.isnan(point := self.points[bins]), left, values < point)
-        return np.asarray(self._take(self._upper, bins) - left * self._take(self.chances, bins))
+        left = (self._bins.ends.take(bins) - values) * self._bins.slopes.take(bins)
+        left, places = np.fmin(np.fmax(left, 0), 1), self._places(bins)
+        return np.asarray(self._upper.take(places) - left * self.chances.take(places))
 
     def quantiles(self, levels: Array) -> Array:
         """The inverse of `below`."""
         bins, within = _invert(self._upper, self.chances, levels)
-        point = self.points[bins]
-        return np.where(np.isnan(point), self.edges[bins] + within * self._widths[bins], point)
+        point, width = self.points[bins], self._bins.widths[bins]
+        return np.where(np.isnan(point), self.edges[bins] + within * width, point)
 
     @cached_property
     def _upper(self) -> Array:
         return np.cumsum(self.chances, axis=1, dtype=float)
 
     @cached_property
-    def _widths(self) -> Array:
-        return np.diff(self.edges)
+    def _bins(self) -> _Bins:
+        return _Bins(self.edges, self.points)
 
-    @staticmethod
-    def _take(table: Array, bins: Array) -> Array:
-        return np.asarray(table.take(bins + table.shape[1] * np.arange(len(table))))
+    def _places(self, bins: Array) -> Array:
+        """In the flattened `chances`."""
+        return bins + np.arange(0, self.chances.size, self.chances.shape[1])
 
 
 def normalised(log_weight: Array) -> Array:

@@ -7,8 +7,6 @@ from typing import Any
 import pandas as pd
 
 from rda_core.report.findings import Findings
-from rda_core.report.page import render
-from rda_core.report.plots import plots
 from rda_core.report.sections import opening, sections
 from rda_core.report.text import as_text
 from rda_core.report.verdict import Verdict, judge
@@ -71,5 +69,9 @@ class Report(Findings):
         return self._render("notebook.html")
 
     def _render(self, template: str, path: str | os.PathLike[str] | None = None) -> str:
+        # Jinja and Matplotlib take longer to load than `adapt` takes to run.
+        from rda_core.report.page import render
+        from rda_core.report.plots import plots
+
         parts = {"opening": opening(self), "sections": sections(self), "plots": plots(self)}
         return render(template, path, title="Runtime report", verdict=self.verdict, **parts)
