@@ -32,6 +32,13 @@ class Finding:
         return self.verdict.gain_alone > SELF_EVIDENT
 
     @property
+    def is_in_shape(self) -> bool:
+        """Whether the column's shape shows it beyond doubt, and is not just a population's."""
+        verdict = self.verdict
+        is_mainly_shape = self.is_final or verdict.gain_alone > verdict.gain / 2
+        return is_mainly_shape and min(verdict.odds, verdict.gain_alone) > SELF_EVIDENT
+
+    @property
     def chance(self) -> float:
         """For one that was not taken. Where the rows cannot decide, it is even."""
         return min(float(expit(self.verdict.lenient_odds)), 0.5)

@@ -110,11 +110,16 @@ class Setting:
         """1 if the other columns show a population that has moved, and otherwise 0."""
         return int(self.moved(columns) * self.weight * len(self.batch.rows) > _MOVED)
 
-    def allowance(self, columns: Sequence[int], is_far: bool) -> Allowance:
-        count, sent = self.posterior.profile.count, [self.batch.sent(at) for at in columns]
+    def roughness(self, columns: Sequence[int]) -> float:
+        """`Allowance.roughness`."""
+        sent = [self.batch.sent(at) for at in columns]
         parameters = sum(max(len(each.marginal.mass) - 2, 0) for each in sent)
         is_smoothed = any(not len(each.codes) for each in sent)
         rough = _ROUGHNESS * (is_smoothed + 0.7 * min(sent[0].marginal.size - 1, 4))
+        return float(parameters / self.posterior.profile.count + rough)
+
+    def allowance(self, columns: Sequence[int], is_far: bool) -> Allowance:
+        count, marginals = self.posterior.profile.count, self.posterior.profile.marginals
         # A formula holds in any population that stays within the training range.
         is_loose = (
             np.delete(self.posterior.profile.associations[[*columns]], columns, 1).max(initial=0)
@@ -126,8 +131,8 @@ class Setting:
         strain += _STRAIN_OF_EXTRAPOLATING * self._extrapolated * (not is_far)
         return Allowance(
             np.minimum(untied, 1),
-            parameters / count + rough,
-            sum(each.marginal.lumpiness for each in sent),
+            self.roughness(columns),
+            sum(marginals[at].lumpiness for at in columns),
             np.array([0, strain]),
         )
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from rda_core.profile.distributions import Histogram
 from rda_core.profile.protocol import density_alone
 from rda_core.protocols import Array
 from rda_core.restoration.beliefs import on_grid_odds
+from rda_core.table.limits import MIN_GROUP
 
 # In training ranges past the ends of that range.
 _FAR = 2.0
@@ -76,11 +78,16 @@ class ColumnTrial:
     @cached_property
     def suspicion(self) -> float:
         """Roughly the most, in nats, that a fault could gain. A column near 0 needs no search."""
-        if self.suspect.sent.is_unread.any() or not self._present.any():
+        if self.suspect.sent.is_unread.sum() >= MIN_GROUP or not self._present.any():
             return np.inf
         untied = self._untied_gains(np.array([0.01, 0.1, 0.5])).max()
         off_grid = self.suspect.off_grid * self._present.sum() * (not self.known)
         return float(max(self.selection, untied, off_grid))
+
+    def is_suspect(self, least: float) -> bool:
+        """Whether the `suspicion` passes both `least` and what the test allows any column."""
+        rows = self.setting.weight * self._present.sum()
+        return self.suspicion > max(least, self.setting.roughness([self.column]) * rows)
 
     def weigh(self, proposal: Proposal) -> Evidence:
         assert isinstance(proposal.fault, CellFault)
@@ -213,8 +220,10 @@ class RowTrial:
     def _density(self, cells: Array) -> Likelihood:
         rows, posterior = self.setting.blanked.copy(), self.setting.posterior
         rows[:, self._columns] = cells
-        alone = density_alone(posterior.profile, cells, self._columns)
-        return Likelihood(posterior.density(rows, self._columns), alone)
+        has_cells = ~np.isnan(cells).all(0)
+        columns = list(compress(self._columns, has_cells))
+        alone = density_alone(posterior.profile, cells[:, has_cells], columns)
+        return Likelihood(posterior.density(rows, columns), alone)
 
 
 def trial_of(setting: Setting, fault: Fault) -> ColumnTrial | RowTrial:

@@ -14,6 +14,8 @@ from rda_core.profile.protocol import density_alone
 from rda_core.protocols import Array
 
 _SEARCH_ROWS, _STARTS, _MOST_COLUMNS, _MOST_CANDIDATES = 400, 5, 10, 24
+# In nats: what breaking one column's ties must gain, for a block to be looked for.
+_PROMISING = 10.0
 _RATES = np.array([[0.05], [0.15], [0.3], [0.6], [0.99]])
 
 
@@ -26,6 +28,8 @@ class BadJoin(RowFault):
     rate : float
         The share of rows that it befalls.
     """
+
+    keeps_shapes = True
 
     block: tuple[str, ...]
 
@@ -56,9 +60,10 @@ class BadJoin(RowFault):
     def propose(cls, batch: Batch, suspects: Mapping[int, Suspect]) -> Iterator[Proposal]:
         alone = {at: _ratio_alone(suspect)[:_SEARCH_ROWS] for at, suspect in suspects.items()}
         cost = float(np.log(len(batch.columns)))
-        starts = [at for at in alone if _gain(alone[at]) > cost]
-        starts = sorted(starts, key=lambda at: -_gain(alone[at]))[:_STARTS]
-        if blocks := {tuple(sorted(_grow(batch, at, alone[at], cost))) for at in starts}:
+        gains = {at: _gain(ratio) for at, ratio in alone.items()}
+        starts = sorted((at for at in alone if gains[at] > cost), key=lambda at: -gains[at])
+        if starts and gains[starts[0]] > _PROMISING:
+            blocks = {tuple(sorted(_grow(batch, at, alone[at], cost))) for at in starts[:_STARTS]}
             block = _best_cut(batch, sorted(blocks), cost)
             # One level on its own is `Flipped`, and may only be recorded differently at this site.
             if len(block) > 1 or batch.sent(block[0]).is_number:

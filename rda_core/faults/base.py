@@ -186,6 +186,10 @@ class CellFault(Fault):
 class RowFault(Fault):
     """A fault in several cells of a row. Write `corrupt`, `undo`, `propose` and `describe`."""
 
+    # Whether it leaves each column's own distribution as it was, and only breaks ties. Any other
+    # fault breaks them too, so it is looked for once those that show in a shape are dealt with.
+    keeps_shapes: ClassVar[bool] = False
+
     @abstractmethod
     def corrupt(self, cells: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         """What the true cells of its `columns` would be sent as, in every row."""

@@ -55,8 +55,9 @@ class Swapped(RowFault):
             if is_alike or any(map(_is_mostly_unread, (first.sent, second.sent))):
                 gain = _gain(first, second) if is_alike else np.inf
                 fault = cls(first.sent.name, second.sent.name)
-                if gain > 0 and (is_alike or (np.isfinite(fault.undo(batch)).mean(0) > 0.5).all()):
-                    cost = 2 * np.log(len(batch.columns)) + (-2 if first.sent.is_number else 2)
+                cost = 2 * np.log(len(batch.columns)) + (-2 if first.sent.is_number else 2)
+                is_read = is_alike or (np.isfinite(fault.undo(batch)).mean(0) > 0.5).all()
+                if is_read and gain > max(cost, 0):
                     # Two flags may trade their shares in another population.
                     mimics_shift = is_alike and not first.sent.is_number
                     found.append((gain, Proposal(fault, cost, (1 - is_alike, 1), mimics_shift)))
