@@ -14,7 +14,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # More threads than this mostly wait for Python's lock.
-_MOST_WORKERS = 4
+MOST_WORKERS = 4
 _is_worker = ContextVar("is_worker", default=False)
 
 # The limit is the whole process's, so overlapping callers share it and the last one lifts it.
@@ -52,9 +52,16 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
             return list(pool.map(lambda item: context.copy().run(work, item), items))
 
 
+def shares(count: int, least: int, most: int) -> list[slice]:
+    """Even runs of `count` items, none over `most`: some for each thread, if `least` allows."""
+    workers = 1 if count < 2 * least else min(_allowed_threads(), count // least)
+    parts = workers * max(-(-count // (workers * most)), 1)
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
 def _allowed_threads() -> int:
     limits = [each["num_threads"] for each in _controller().select(user_api="openmp").info()]
-    return min(_MOST_WORKERS, _cores(), *limits)
+    return min(MOST_WORKERS, _cores(), *limits)
 
 
 @cache

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from rda_core.detection.sampling import SAMPLE_ROWS, shuffled, take
 from rda_core.detection.survey import Doubt, Survey
 from rda_core.detection.units import check_units
 from rda_core.faults.base import Fault
-from rda_core.methods.restore import Restore
 from rda_core.models import partitions
 from rda_core.models.backbone import Backbone
 from rda_core.models.fitted import FittedModel, is_dask
@@ -236,8 +235,10 @@ class AdaptedModel(FittedModel):
         return self.model
 
     @property
-    def is_averaged(self) -> bool:
-        return type(self.method) is Restore
+    def for_effects(self) -> Self:
+        adapted = object.__new__(type(self))
+        vars(adapted).update(vars(self), model=self.model.for_effects)
+        return adapted
 
     @property
     def reads(self) -> list[str]:

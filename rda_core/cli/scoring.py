@@ -98,7 +98,7 @@ class Scoring:
         is_gap = np.isnan(model.encode(first))
         is_damaged = is_gap.any() or model.posterior_.repairs.doubtful
         # Where each row takes many draws, small chunks keep the progress bar moving.
-        is_slow = question.alpha or (model.is_averaged and is_damaged)
+        is_slow = question.alpha or (is_damaged and not model.unadapted.has_closed_form)
         self._rows = (
             min(_SMALL_CHUNK, self.file.chunk_rows(self.file.covariates)) if is_slow else None
         )

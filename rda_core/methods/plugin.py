@@ -8,6 +8,7 @@ def rda_methods() -> Offers:
     return {
         "adversary": "rda_core.methods.adversary:Adversary",
         "auto": "rda_core.methods.auto:Auto",
+        "integrate": "rda_core.methods.integrate:Integrate",
         "replay": "rda_core.methods.replay:Replay",
         "restore": "rda_core.methods.restore:Restore",
     }

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from rda_core.methods.base import Method, Situation
-from rda_core.methods.restore import Restore
 from rda_core.methods.student import Student
 from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array, State
@@ -70,7 +69,7 @@ class Replay(Method):
             return answers
         responses = np.empty((len(rows), len(model.arms_)))
         responses[~bypass] = answers
-        responses[bypass] = Restore().responses(model, posterior, rows[bypass])
+        responses[bypass] = model.averaged(posterior, rows[bypass])
         return responses
 
     def export_state(self) -> State:

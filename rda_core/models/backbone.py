@@ -16,6 +16,9 @@ from rda_core.models.fitted import FittedModel
 from rda_core.models.summary import TrainingSummary
 from rda_core.profile.source import Source
 from rda_core.protocols import Array, Capabilities, State, warn
+from rda_core.regression.uncertain import Gaps
+from rda_core.restoration.averaging import average
+from rda_core.restoration.integration import integrate
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.labels import Labels
 from rda_core.threads import single_threaded
@@ -89,6 +92,8 @@ class Backbone(_Estimator, FittedModel):
     # Whether `learn` compares arms within the levels of a wide category. If not, it gets weights
     # that balance the arms within them.
     adjusts_for_levels: ClassVar[bool] = False
+    # Whether it has `integrated_responses` and `dependence_costs_`, and so draws few gaps.
+    has_closed_form: ClassVar[bool] = False
 
     def learn(self, data: TrainingData, hooks: Sequence[TrainingHook]) -> None:
         """Fit, and set the learned attributes.
@@ -221,20 +226,28 @@ class Backbone(_Estimator, FittedModel):
     def shape(self) -> Shape:
         return shape_of(self.schema_, len(self.arms_), self.is_binary_)
 
-    @property
-    def is_averaged(self) -> bool:
-        return self.alignment_ is None
-
     def responses(self, rows: Array) -> Array:
         if self.alignment_ is None:
-            return super().responses(rows)
+            return self.averaged(self.posterior_, rows)
         return self.alignment_.responses(self, rows)
 
+    def averaged(self, posterior: Posterior, rows: Array) -> Array:
+        """The mean of `clean_responses` over the posterior of each coded row."""
+        width = len(self.arms_)
+        if self.has_closed_form:
+            integral, costs = self.integrated_responses, self.dependence_costs_
+            return integrate(posterior, rows, integral, costs, self.clean_responses, width)
+        return average(posterior, rows, self.clean_responses, width)
+
+    def integrated_responses(self, rows: Array, gaps: Sequence[Gaps]) -> Array:
+        """With `has_closed_form`: the mean of `clean_responses` over independent gaps."""
+        raise NotImplementedError(f"{type(self).__name__} must define integrated_responses")
+
     def clean_responses(self, rows: Array) -> Array:
-        return self.to_responses(self.predict(self.schema_.features(rows)), len(rows))
+        return self.to_responses(self.predict(self.schema_.features(rows, "K")), len(rows))
 
     def clean_effect_sd(self, rows: Array, treated: int, control: int) -> Array:
-        spread = self.predict_sd(self.schema_.features(rows), treated, control)
+        spread = self.predict_sd(self.schema_.features(rows, "K"), treated, control)
         return np.asarray(np.reshape(spread, len(rows)) * self.outcome_scale_, dtype=float)
 
     def to_responses(self, predictions: Any, count: int) -> Array:

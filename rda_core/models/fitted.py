@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from inspect import isfunction
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from rda_core.detection.units import check_units
 from rda_core.models.contrasts import Contrasts, DoseResponse, Doses, Pair
 from rda_core.models.partitions import lazy
 from rda_core.protocols import Array, Capabilities
-from rda_core.restoration import averaging
+from rda_core.restoration import averaging, intervals, questions
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.frames import listing
 from rda_core.table.labels import Arms
@@ -45,9 +45,9 @@ class FittedModel(ABC):
         """For complete, true coded rows: the standard error of one contrast."""
 
     @property
-    def is_averaged(self) -> bool:
-        """Whether `responses` is the plain average over the posterior."""
-        return True
+    def for_effects(self) -> Self:
+        """A model with the same effects, whose responses may lack what all arms share."""
+        return self
 
     def responses(self, rows: Array) -> Array:
         """As `clean_responses`, for coded rows as they arrived."""
@@ -170,11 +170,10 @@ class FittedModel(ABC):
         if not 0 < alpha < 1:
             raise ValueError(f"alpha must lie between 0 and 1, got {alpha!r}")
         centre, sd = self.unadapted.clean_gaussian(alpha, arm, base)
-        low, effects, high = averaging.interval(
+        low, high = intervals.interval(
             self.posterior_, rows, lambda clean: centre(clean)[:, None], sd, alpha
         )
-        if not self.is_averaged:
-            effects = np.subtract(*self.responses(rows)[:, [arm, base]].T)
+        effects = np.subtract(*self.responses(rows)[:, [arm, base]].T)
         # A rare large error can pull the mean outside the central interval.
         low, high = np.minimum(low, effects), np.maximum(high, effects)
         return (np.maximum(low, -1), np.minimum(high, 1)) if self.is_binary_ else (low, high)
@@ -234,7 +233,7 @@ class FittedModel(ABC):
 
     def narrowing(self, rows: Array, arm: int, base: int) -> Array:
         """`worth_asking` for coded rows and arm positions."""
-        return averaging.narrowing(
+        return questions.narrowing(
             self.posterior_, rows, lambda clean: self.clean_effect(clean, arm, base)[:, None]
         )
 
@@ -345,7 +344,7 @@ class FittedModel(ABC):
 
         def put(model: FittedModel, rows: Array, pair: Pair, at: Array | None = None) -> Array:
             model = model.unadapted.variant(
-                model, pair.doses, None if cells is None else cells.iloc[at]
+                model.for_effects, pair.doses, None if cells is None else cells.iloc[at]
             )
             return ask(model, rows, pair.arm, pair.base)
 

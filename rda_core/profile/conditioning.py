@@ -39,7 +39,7 @@ class Block:
 
     @cached_property
     def own_precisions(self) -> dict[int, Array]:
-        return {column: inverse(self.covariance[span, span]) for column, span in self.spans.items()}
+        return {at: np.linalg.inv(self.covariance[span, span]) for at, span in self.spans.items()}
 
     @cached_property
     def pairs(self) -> tuple[Array, Array, dict[int, slice]]:
@@ -50,10 +50,17 @@ class Block:
 
     def chunks(self, rows: Array) -> list[slice]:
         """Of rows with NaN for each open cell: runs whose matrices fit in tens of megabytes."""
-        counts = np.isnan(rows)[:, self.columns] @ np.array(self.sizes, dtype=np.float32)
+        counts = np.array(self.sizes, dtype=np.float32) @ np.isnan(rows).T[list(self.columns)]
         sizes = np.cumsum(counts**2 + 4 * len(self.covariance), dtype=float)
         starts = np.flatnonzero(np.diff(sizes // _CHUNK_SIZE, prepend=-1)).tolist()
         return list(map(slice, starts, [*starts[1:], len(rows)]))
+
+
+class Pseudo(NamedTuple):
+    """Noisy observations of scores. One with a precision of 0 says nothing."""
+
+    values: Array
+    precisions: Array
 
 
 class _Tier(NamedTuple):
@@ -69,59 +76,70 @@ class _Tier(NamedTuple):
 
 
 class Conditioned:
-    """A block's Gaussian, given pseudo-observations of its scores (rows, scores).
+    """A block's Gaussian, given `scores` (scores, rows) that are NaN where they are open.
 
-    Their `precisions` are infinite for a known score and 0 for a gap. Only the open scores take
-    part in the linear algebra, which runs over many rows at once. They are listed in
-    `open_scores`, row by row and then one for padding, and `entries` has their places in that list.
+    An open score may have a pseudo-observation, in arrays of the same shape. Only the open scores
+    take part in the linear algebra, which runs over many rows at once. They are listed in
+    `open_scores`, row by row and then one for padding.
     """
 
-    def __init__(self, block: Block, scores: Array, precisions: Array) -> None:
-        self.block, self.is_open = block, precisions < np.inf
-        row, score = np.divmod(np.flatnonzero(self.is_open), self.is_open.shape[1])
-        self.open_scores = np.append(score, 0)
-        self.entries = np.empty_like(self.is_open, dtype=np.int32)
-        self.entries[row, score] = np.arange(len(row))
-        self._precisions = np.append(precisions[row, score], 0)
-        self._pull = self._precisions * np.append(scores[row, score], 0)
-        self.mean = scores.copy(order="K")
-        self.mean[row, score] = 0
-        pull = self._pull - np.append((block.precision @ self.mean.T)[score, row], 0)
-        means = np.empty(len(pull))
+    def __init__(self, block: Block, scores: Array, pseudo: Pseudo | None = None) -> None:
+        self.block, self.is_open, (size, count) = block, np.isnan(scores), scores.shape
+        listed = np.flatnonzero(self.is_open.T)
+        row = listed // size
+        self.open_scores = np.append(listed - row * size, 0)
+        flat = self.open_scores[:-1] * count + row
+        self._entries = np.empty((size, count), dtype=np.int32)
+        self._entries.reshape(-1)[flat] = np.arange(len(flat))
+        self._precisions, self._pull, self._means = np.zeros((3, len(flat) + 1))
+        if pseudo is not None:
+            self._precisions[:-1] = pseudo.precisions.take(flat)
+            self._pull[:-1] = self._precisions[:-1] * pseudo.values.take(flat)
+        self._mean = scores.copy()
+        self._mean.reshape(-1)[flat] = 0
+        pull = self._pull - np.append((block.precision @ self._mean).take(flat), 0)
         # Each entry's covariance with the next few, which covers the other scores of its column.
         self._band = np.empty((max(block.sizes), len(pull)))
-        self._tiers = list(self._factorise(np.bincount(row, minlength=len(scores))))
+        self._tiers = list(self._factorise(np.bincount(row, minlength=count)))
         for _, entries, root in self._tiers:
-            whitened = np.einsum("ijr,ir->jr", root, pull[entries])
-            means[entries] = np.einsum("ijr,jr->ir", root, whitened)
+            whitened = np.einsum("ijr,ir->jr", root, pull.take(entries))
+            self._means[entries] = np.einsum("ijr,jr->ir", root, whitened)
             for step, band in enumerate(self._band[: len(root)]):
-                last = len(root) - step
-                band[entries[:last]] = np.einsum("ijr,ijr->ir", root[:last], root[step:])
-        self.mean[row, score] = means[:-1]
+                last, ends = len(root) - step, root[:, step:]
+                band[entries[:last]] = np.einsum("ijr,ijr->ir", ends[:last], ends[step:])
+        self._mean.reshape(-1)[flat] = self._means[:-1]
 
-    def covariance(self, column: int, rows: Array) -> Array:
-        """Of a column's scores (rows, k, k), in rows where they are open."""
-        span = self.block.spans[column]
-        first, places = self.entries[rows, span.start], np.arange(span.stop - span.start)
+    def entries(self, column: int, rows: Array) -> Array:
+        """The places (k, rows) in `open_scores` of a column's scores, in rows where it is open."""
+        return self._entries[self.block.spans[column]].take(rows, axis=1).astype(np.intp)
+
+    def covariance(self, entries: Array) -> Array:
+        """Of one column's `entries`: (k, k, rows)."""
+        places = np.arange(len(entries))
         earlier = np.minimum(places[:, None], places)
-        steps = np.maximum(places[:, None], places) - earlier
-        return np.moveaxis(self._band[steps[..., None], earlier[..., None] + first], 2, 0)
+        starts = (places[:, None] + places - 2 * earlier) * self._band.shape[1] + earlier
+        return np.asarray(self._band.take(starts[:, :, None] + entries[0]))
 
     def without(self, column: int, rows: Array) -> tuple[Array, Array]:
-        """A column's Gaussian given only the row's other cells: precision times mean, precision."""
+        """A column's Gaussian given only the row's other cells.
+
+        That is its precision times its mean (rows, k), and its precision (rows, k, k).
+        """
         span = self.block.spans[column]
-        size, is_open = span.stop - span.start, self.is_open[rows, span.start]
+        size, is_open = span.stop - span.start, self.is_open[span.start].take(rows)
         if is_open.all():
-            own, entries = inverse(self.covariance(column, rows)), self.entries[rows, span]
-            linear = np.einsum("rij,rj->ri", own, self.mean[rows, span]) - self._pull[entries]
-            np.einsum("rii->ri", own)[:] -= self._precisions[entries]
-            return linear, own
+            entries = self.entries(column, rows)
+            own = inverse(self.covariance(entries))
+            linear = np.einsum("ijr,jr->ir", own, self._means[entries]) - self._pull[entries]
+            np.einsum("iir->ir", own)[:] -= self._precisions[entries]
+            return linear.T, own.T
         slopes, precisions = self._known
-        own = precisions[rows, self.block.pairs[2][column]].reshape(-1, size, size)
-        linear = np.einsum("rij,rj->ri", own, self.mean[rows, span]) - slopes[rows, span]
+        own = precisions[self.block.pairs[2][column]].take(rows, axis=1).reshape(size, size, -1)
+        mean, slope = (each[span].take(rows, axis=1) for each in (self._mean, slopes))
+        linear = np.einsum("ijr,jr->ir", own, mean) - slope
         if is_open.any():
-            linear[is_open], own[is_open] = self.without(column, rows[is_open])
-        return linear, own
+            linear.T[is_open], own.T[is_open] = self.without(column, rows[is_open])
+        return linear.T, own.T
 
     def deviations(self, normals: Array) -> Array:
         """Centred draws (entries, draws) of the open scores, from normals of that shape."""
@@ -132,7 +150,7 @@ class Conditioned:
 
     def second_moments(self) -> Array:
         """The expected sum over the rows of each product of two scores."""
-        size, total = self.mean.shape[1], self.mean.T @ self.mean
+        size, total = len(self._mean), self._mean @ self._mean.T
         for _, entries, root in self._tiers:
             scores, own = self.open_scores[entries.T], np.ascontiguousarray(root.transpose(2, 0, 1))
             places, spread = scores[:, :, None] * size + scores[:, None, :], own @ own.mT
@@ -143,11 +161,11 @@ class Conditioned:
     def _known(self) -> tuple[Array, Array]:
         """For known scores: the log density's fall at the mean, and the precision of each pair."""
         precision, (first, second, _) = self.block.precision, self.block.pairs
-        precisions = np.tile(precision[first, second], (len(self.mean), 1))
+        precisions = np.tile(precision[first, second], (self._mean.shape[1], 1))
         for rows, entries, root in self._tiers:
             tied = np.ascontiguousarray(root.T) @ precision[self.open_scores[entries.T]]
             precisions[rows] -= np.einsum("rjp,rjp->rp", tied[:, :, first], tied[:, :, second])
-        return self.mean @ precision, precisions
+        return precision @ self._mean, np.ascontiguousarray(precisions.T)
 
     def _factorise(self, counts: Array) -> Iterator[_Tier]:
         order, starts = np.argsort(counts.astype(np.int16), kind="stable"), counts.cumsum() - counts
@@ -167,18 +185,12 @@ class Conditioned:
             yield _Tier(rows, entries, _inverse_root(joint))
 
 
-def observations(scores: Array) -> tuple[Array, Array]:
-    """Scores with NaN gaps as the arguments of `Conditioned`."""
-    gaps = np.isnan(scores)
-    return np.where(gaps, 0, scores), np.where(gaps, 0, np.inf)
-
-
 def inverse(matrices: Array) -> Array:
-    """Of covariances or precisions (..., k, k), with at most one leading axis."""
-    if matrices.shape[-1] == 1 or matrices.ndim == 2:
-        return np.asarray(1 / matrices if matrices.shape[-1] == 1 else np.linalg.inv(matrices))
-    root = _inverse_root(np.ascontiguousarray(matrices.transpose(1, 2, 0)))
-    return np.asarray(np.einsum("ijr,kjr->ikr", root, root).transpose(2, 0, 1))
+    """Of covariances or precisions (k, k, rows)."""
+    if len(matrices) == 1:
+        return 1 / matrices
+    root = _inverse_root(matrices)
+    return np.asarray(np.einsum("ijr,kjr->ikr", root, root))
 
 
 def _inverse_root(matrices: Array) -> Array:
@@ -190,7 +202,7 @@ def _inverse_root(matrices: Array) -> Array:
     for at in range(len(matrices)):
         earlier = root[:at, :at]
         whitened = np.einsum("ijr,ir->jr", earlier, matrices[at, :at])
-        root[at, at] = (matrices[at, at] - np.einsum("jr,jr->r", whitened, whitened)) ** -0.5
+        root[at, at] = 1 / np.sqrt(matrices[at, at] - np.einsum("jr,jr->r", whitened, whitened))
         root[:at, at] = np.einsum("ijr,jr->ir", earlier, whitened * -root[at, at])
     return root
 

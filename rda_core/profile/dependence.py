@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rda_core.profile.conditioning import Block, Conditioned, observations
+from rda_core.profile.conditioning import Block, Conditioned
 from rda_core.protocols import Array
 from rda_core.ridge import evidence_ridge
 
@@ -33,8 +33,8 @@ def group_columns(scores: list[Array]) -> list[tuple[int, ...]]:
 
 def learn_block(columns: tuple[int, ...], sizes: tuple[int, ...], scores: Array) -> Block:
     """Estimate a block from scores with NaN gaps, by expectation-maximisation where it has any."""
-    filled, precisions = observations(scores)
-    seen = precisions > 0
+    seen = ~np.isnan(scores)
+    filled = np.where(seen, scores, 0)
     count = float(np.median(seen.sum(0)))
     moments = filled.T @ filled / len(scores)
     # Zeros in the gaps understate a column's variance, and a constant one has none.
@@ -45,7 +45,7 @@ def learn_block(columns: tuple[int, ...], sizes: tuple[int, ...], scores: Array)
         sample = gappy[:2000]
         for _ in range(6):
             block = Block(columns, sizes, 0.995 * moments + 0.005 * np.eye(len(moments)))
-            given = Conditioned(block, filled[sample], precisions[sample])
+            given = Conditioned(block, np.ascontiguousarray(scores[sample].T))
             expected = given.second_moments() / len(sample)
             moments = (complete.T @ complete + len(gappy) * expected) / len(scores)
     forward = _shrunk(moments, count)

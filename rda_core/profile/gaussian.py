@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from rda_core.profile.conditioning import Block, Conditioned, inverse, observations
+from rda_core.profile.conditioning import Block, Conditioned, Pseudo, inverse
 from rda_core.profile.distributions import Histogram, Message
 from rda_core.profile.level_ties import LevelTie
 from rda_core.profile.marginals import Marginal
@@ -23,7 +23,7 @@ _DAMPING = 0.8
 # A pseudo-observation with less variance than this needs no second look.
 _CLEAR = 0.01
 # A gap's message is rounded to this many steps in a deviation, and in a doubling of its precision.
-_MEAN_STEPS, _PRECISION_STEPS = 12, 6
+_MEAN_STEPS, _PRECISION_STEPS = 8, 4
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class GaussianProfile:
                 given = self._condition(block, rows[chunk], known, doubts)
                 drawn = given.deviations(_normals(given, draws, randomness)) if draws else None
                 for column, span in block.spans.items():
-                    if len(at := np.flatnonzero(given.is_open[:, span.start])):
+                    if len(at := np.flatnonzero(given.is_open[span.start])):
                         message, which = _rounded(
                             self._message(given, column, at, known),
                             np.isnan(rows[chunk, column][at]),
@@ -110,11 +110,9 @@ class GaussianProfile:
 
     def _along(self, given: Conditioned, column: int, at: Array, drawn: Array) -> Array:
         """A column's deviations (draws, rows), standardised, in the direction of its values."""
-        direction, span = self.marginals[column].direction, given.block.spans[column]
-        spread = np.sqrt(given.covariance(column, at) @ direction @ direction) + 1e-12
-        return np.asarray(
-            np.einsum("k,rkd->dr", direction, drawn[given.entries[at, span]]) / spread
-        )
+        direction, entries = self.marginals[column].direction, given.entries(column, at)
+        spread = np.sqrt(direction @ (direction @ given.covariance(entries))) + 1e-12
+        return np.asarray(np.einsum("k,krd->dr", direction, drawn.take(entries, axis=0)) / spread)
 
     @cached_property
     def _ties(self) -> dict[int, Tie]:
@@ -157,22 +155,24 @@ class GaussianProfile:
         self, block: Block, rows: Array, trusted: Array, doubts: Doubts | None
     ) -> Conditioned:
         """Replace each doubted cell by the pseudo-observation that has the same influence."""
-        by_score = [self.marginals[column].score(trusted[:, column]).T for column in block.columns]
-        scores, precisions = observations(np.concatenate(by_score).T)
-        if doubts is None:
-            return Conditioned(block, scores, precisions)
-        unclear, is_doubted = {}, np.isnan(trusted) > np.isnan(rows)
+        scores = np.empty((len(block.covariance), len(rows)))
+        for column, span in block.spans.items():
+            scores[span] = self.marginals[column].score(trusted[:, column]).T
+        if doubts is None or not (is_doubted := np.isnan(trusted) > np.isnan(rows)).any():
+            return Conditioned(block, scores)
+        unclear, pseudo = {}, Pseudo(*np.zeros((2, *scores.shape)))
+        values, precisions = pseudo.values.T, pseudo.precisions.T
         for column, span in block.spans.items():
             if len(at := np.flatnonzero(is_doubted[:, column])):
                 moments = doubts.moments(column, rows[at, column], self.marginals[column].alone)
-                scores[at, span], noise = _pseudo_observation(*moments, 0, 1)
+                values[at, span], noise = _pseudo_observation(*moments, 0, 1)
                 precisions[at, span] = 1 / noise
                 if len(at := at[noise.max(1) > _CLEAR]):
                     unclear[column] = at
-        given = Conditioned(block, scores, precisions)
+        given = Conditioned(block, scores, pseudo)
         for column, at in unclear.items():
             span, (linear, precision) = block.spans[column], given.without(column, at)
-            covariance = inverse(precision)
+            covariance = inverse(precision.T).T
             prior = self.marginals[column].given(self._message(given, column, at, trusted))
             score, noise = _pseudo_observation(
                 *doubts.moments(column, rows[at, column], prior),
@@ -180,9 +180,9 @@ class GaussianProfile:
                 np.einsum("rii->ri", covariance),
             )
             new, old = _DAMPING / (1 + noise), (1 - _DAMPING) / (1 + 1 / precisions[at, span])
-            scores[at, span] = (new * score + old * scores[at, span]) / (new + old)
+            values[at, span] = (new * score + old * values[at, span]) / (new + old)
             precisions[at, span] = 1 / np.maximum(1 / (new + old) - 1, 1e-6)
-        return Conditioned(block, scores, precisions) if unclear else given
+        return Conditioned(block, scores, pseudo) if unclear else given
 
     def _sample_block(self, block: Block, rows: Array, rng: np.random.Generator) -> None:
         """Fill the block's columns, each given those before it."""
@@ -223,13 +223,15 @@ def _rounded(message: Message, is_gap: Array) -> tuple[Message, Array]:
     if message.linear.shape[1] > 1:
         return message, np.arange(len(is_gap))
     linear, precision = message.linear[:, 0], np.maximum(message.quadratic[:, 0, 0], 0) + 1
-    sharpness = np.exp2(np.round(np.log2(precision) * _PRECISION_STEPS) / _PRECISION_STEPS)
+    doublings = np.rint(np.log2(precision) * _PRECISION_STEPS)
+    sharpness = np.exp2(doublings / _PRECISION_STEPS)
     step = np.sqrt(sharpness) / _MEAN_STEPS
-    rounded = np.round(linear * (sharpness / precision) / step) * step + 1j * sharpness
-    distinct, which = np.unique(
-        np.where(is_gap, rounded, linear + 1j * precision), return_inverse=True
-    )
-    return Message(distinct.real[:, None], distinct.imag[:, None, None] - 1), which
+    steps = np.rint(linear * (sharpness / precision) / step)
+    keys = np.where(is_gap, steps * 1024 + doublings, np.arange(len(steps)) + 0.5)
+    distinct, which = np.unique(keys, return_inverse=True)
+    rounded = np.empty((2, len(distinct)))
+    rounded[:, which] = np.where(is_gap, (steps * step, sharpness), (linear, precision))
+    return Message(rounded[0, :, None], rounded[1, :, None, None] - 1), which
 
 
 def _normals(given: Conditioned, draws: int, randomness: int | np.random.Generator) -> Array:

@@ -17,6 +17,7 @@ from scipy.special import ndtr
 from rda_core.profile.components import RESOLUTION, components, extreme, find_grid, usual_spread
 from rda_core.profile.distributions import Histogram, Message
 from rda_core.protocols import Array
+from rda_core.regression.broken_line import BrokenLine
 
 # Rarer levels share the scores of the commonest one.
 _SCORED_LEVELS = 16
@@ -101,7 +102,7 @@ class BaseMarginal(ABC):
         if self.misfit:
             chances += self._tilted(exponents * (_WEAK / max(self.strength, 1)), self.misfit)
         chances += self._untied
-        return self.alone.with_chances(chances)
+        return self.alone.with_chances(np.ascontiguousarray(chances))
 
     def likelihoods(self, values: Array, message: Message) -> Callable[[float, float], Array]:
         """The chance of each value's bin, as a function of `strength` and `misfit`."""
@@ -126,8 +127,9 @@ class BaseMarginal(ABC):
             return np.asarray(np.multiply(exponents, scores, out=exponents))
         scores = self._bin_scores
         squares = (scores[:, :, None] * scores[:, None, :]).reshape(len(scores), -1)
-        curvature = message.quadratic.reshape(-1, squares.shape[1]) @ squares.T
-        return np.asarray(message.linear @ scores.T - curvature / 2, dtype=np.float32)
+        curvature = squares @ np.moveaxis(message.quadratic, 0, 2).reshape(squares.shape[1], -1)
+        # With few levels, sums over them are quicker if rows lie side by side.
+        return np.asarray(scores @ message.linear.T - curvature / 2, dtype=np.float32).T
 
     def _tilted(self, exponents: Array, share: float) -> Array:
         logs = exponents + self._log_mass
@@ -193,7 +195,8 @@ class LevelMarginal(BaseMarginal):
 
     def score(self, values: Array) -> Array:
         codes = np.fmin(values, len(self.mass)).astype(np.intp)
-        return np.moveaxis(self._scores_or_gap.take(codes, axis=1), 0, -1)
+        scores = self._scores_or_gap.take(codes, axis=1)
+        return np.asarray(scores.transpose(*range(1, scores.ndim), 0))
 
     @cached_property
     def _scores_or_gap(self) -> Array:
@@ -320,7 +323,7 @@ class NumberMarginal(BaseMarginal):
         return np.asarray(np.maximum(low - values, values - high) / self.span)
 
     def score(self, values: Array) -> Array:
-        return np.asarray(np.interp(self.standard(values), *self._score_curve))[..., None]
+        return self._score_line(values)[..., None]
 
     def is_off_grid(self, values: Array) -> Array:
         if not self.step:
@@ -365,6 +368,11 @@ class NumberMarginal(BaseMarginal):
         ends = self.knots[[0, -1]] + np.array([-reach, reach]) * np.minimum(slopes, 1)
         means = np.concatenate([self.mean[:1] - reach, self.mean, self.mean[-1:] + reach])
         return means, np.concatenate([ends[:1], self.knots, ends[1:]])
+
+    @cached_property
+    def _score_line(self) -> BrokenLine:
+        means, knots = self._score_curve
+        return BrokenLine(self.unstandard(means), knots)
 
     def _edges(self) -> Array:
         """Standardised edges, about evenly spaced in score, with a bin for each point mass."""

@@ -9,12 +9,14 @@ from typing import Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.special import expit
 
 from rda_core.protocols import Array
 from rda_core.regression.kernel import Kernel
-from rda_core.regression.linear import expected, slope
+from rda_core.regression.kernel_sum import KernelSum
 from rda_core.regression.sample import Sample
 from rda_core.regression.scores import NormalScores
+from rda_core.regression.uncertain import Uncertain, gaussian_mean
 from rda_core.table.limits import MIN_GROUP
 
 _JITTER = 1e-3
@@ -45,17 +47,13 @@ class Basis:
         return cls(scores, kernel, np.unique(np.round(means / _GRID) * _GRID, axis=0))
 
     def __call__(self, features: Array) -> Array:
-        return np.insert(self._covariances(features) @ self._whitening, 0, 1, axis=1)
+        covariances = self.kernel(self.scores(features).astype(float), self.points.astype(float))
+        return np.insert(covariances @ self._whitening, 0, 1, axis=1)
 
-    def combined(self, features: Array, weights: Array) -> Array:
+    def surface(self, weights: Array) -> KernelSum:
         """`self(features) @ weights`, at a cost that is linear in the inducing points."""
-        return np.asarray(
-            self._covariances(features) @ (self._whitening @ weights[1:]) + weights[0]
-        )
-
-    def _covariances(self, features: Array) -> Array:
-        # In single precision, the large weights' rounding errors would depend on the batch.
-        return self.kernel(self.scores(features).astype(float), self.points.astype(float))
+        own = self.kernel.variance * self._whitening @ weights[1:]
+        return KernelSum(self.scores, self.kernel.scales, self.points, own, weights[0])
 
     @cached_property
     def _whitening(self) -> Array:
@@ -82,7 +80,21 @@ class ProcessModel:
     is_binary: bool
 
     def predict(self, features: Array) -> Array:
-        return expected(self._linear_predictor(features), self.is_binary)
+        return self.expected(Uncertain(features.T))
+
+    def expected(self, inputs: Uncertain, is_relative: bool = False) -> Array:
+        """The mean outcomes (rows, arms). If it `is_relative`, only their differences count."""
+        baseline, effect = self._surfaces
+        if not self.is_binary:
+            effects = effect.mean(inputs)[0] @ self.contrasts.T
+            return np.asarray(effects if is_relative else effects + baseline.mean(inputs)[0])
+        (level, level_slopes), (effects, slopes) = (s.mean(inputs, True) for s in self._surfaces)
+        linear, variance = level + effects @ self.contrasts.T, None
+        if level_slopes is not None and slopes is not None:
+            # The link is curved, so what the gaps leave in doubt moves its mean.
+            slopes = level_slopes + np.tensordot(self.contrasts, slopes, 1)
+            variance = np.einsum("afr,afr->ra", slopes, slopes)
+        return gaussian_mean(expit, linear, variance)
 
     def variance(self, features: Array, treated: int, control: int) -> Array:
         contrast, basis = self.contrasts[treated] - self.contrasts[control], self.effect(features)
@@ -91,18 +103,18 @@ class ProcessModel:
         beyond = np.maximum(self.effect.kernel.variance - (basis[:, 1:] ** 2).sum(1), 0)
         variance = ((basis @ covariance) * basis).sum(1) + contrast @ contrast * beyond
         if self.is_binary:
-            one, other = slope(self._linear_predictor(features)[:, [treated, control]], True).T
+            chances = self.predict(features)[:, [treated, control]]
+            one, other = (chances * (1 - chances)).T
             # Through the link, an error in the baseline is an error in the effect too.
             variance = (
                 variance * (one + other) ** 2 / 4 + self.baseline_variance * (one - other) ** 2
             )
         return np.asarray(variance)
 
-    def _linear_predictor(self, features: Array) -> Array:
-        effects = self.effect.combined(features, self.effect_weights) @ self.contrasts.T
-        return np.asarray(
-            self.baseline.combined(features, self.baseline_weights)[:, None] + effects
-        )
+    @cached_property
+    def _surfaces(self) -> tuple[KernelSum, KernelSum]:
+        level = self.baseline.surface(self.baseline_weights[:, None])
+        return level, self.effect.surface(self.effect_weights)
 
 
 def pieces(features: Array) -> list[Array]:

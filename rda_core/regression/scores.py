@@ -1,6 +1,7 @@
 """Features as normal scores, so that a skewed column's bulk is not squeezed into a corner."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from rda_core.protocols import Array
+from rda_core.regression.broken_line import BrokenLine
 from rda_core.table.limits import MIN_GROUP
 
 _KNOTS = 24
@@ -45,10 +47,14 @@ class NormalScores:
 
     def __call__(self, features: Array) -> Array:
         scores = np.array(features.T[self.columns], dtype=np.float32)
-        for values, knots, heights in zip(scores, self.knots, self.heights, strict=True):
-            if len(knots):
-                values[:] = np.interp(values, knots, heights)
+        for at, line in self._lines.items():
+            scores[at] = line(scores[at])
         return scores.T
+
+    @cached_property
+    def _lines(self) -> dict[int, BrokenLine]:
+        lines = map(BrokenLine, self.knots, self.heights)
+        return {at: line for at, line in enumerate(lines) if len(line.knots)}
 
     def only(self, at: Array) -> "NormalScores":
         knots, heights = (tuple(each[i] for i in at) for each in (self.knots, self.heights))

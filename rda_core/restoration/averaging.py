@@ -1,58 +1,61 @@
-"""A model's answers, averaged over what each row may have been."""
+"""A model's answers, averaged over draws of what each row may have been."""
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from rda_core.profile.marginals import LevelMarginal
 from rda_core.progress import track
 from rda_core.protocols import Array
-from rda_core.restoration.posterior import DRAWS, Posterior
+from rda_core.restoration.posterior import Posterior
+from rda_core.table.hashes import row_hashes
+from rda_core.threads import MOST_WORKERS, in_parallel
 
 # From complete coded rows to answers of shape (rows, k).
 Answer = Callable[[Array], Array]
 
 _CHUNK_CELLS = 4_000_000
-_QUESTION_DRAWS = 256
-_SPREAD_DRAWS = 4
+# Draws are stratified in each cell, so few are needed unless many cells interact.
+_FEW_DRAWS, _MORE_DRAWS, _FEW_GAPS = 16, 32, 4
 
 
 def over_draws(
-    posterior: Posterior, rows: Array, answer: Answer | None, count: int = DRAWS
+    posterior: Posterior, rows: Array, answer: Answer | None, least: int = 0
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Yield row numbers, their draws, and the answers (rows, draws, k), in bounded chunks.
 
-    A complete and trusted row is its own only draw. With no `answer`, the draws stand for it.
+    A complete and trusted row is its own only draw. Any other gets as many as its mean needs, and
+    at `least` so many. With no `answer`, the draws stand for it.
     """
     rows = posterior.blank(rows)
-    certain = posterior.is_certain(rows)
-    # A model sees one feature for each level of a category.
-    marginals, chunks = posterior.profile.marginals, []
-    width = sum(
-        len(m.mass) if isinstance(m, LevelMarginal) and len(m.mass) > 2 else 1 for m in marginals
-    )
-    for group, draws in ((np.flatnonzero(certain), 1), (np.flatnonzero(~certain), count)):
-        size = max(1, _CHUNK_CELLS // (draws * width))
-        chunks += [(group[start : start + size], draws) for start in range(0, len(group), size)]
-    for at, draws in track(chunks, "Computing effects"):
-        drawn = rows[at][:, None] if draws == 1 else posterior.draws(rows[at], draws)
-        if answer is None:
-            yield at, drawn, drawn
-            continue
-        flat = drawn.reshape(-1, rows.shape[1])
-        if draws == 1:
-            yield at, drawn, answer(flat)[:, None]
-            continue
-        # Draws often repeat, above all where only flags are in doubt.
-        first, copy_of = _distinct_draws(drawn)
-        yield at, drawn, answer(flat[first])[copy_of].reshape(len(at), draws, -1)
+    gaps = np.isnan(rows).sum(1)
+    counts = np.where(posterior.is_trusted(rows) & (gaps <= _FEW_GAPS), _FEW_DRAWS, _MORE_DRAWS)
+    counts = np.where(posterior.is_certain(rows), 1, np.maximum(counts, least))
+    chunks = []
+    for count in np.unique(counts).tolist():
+        group = np.flatnonzero(counts == count)
+        parts = -(-len(group) * count * feature_count(posterior) // _CHUNK_CELLS)
+        chunks += [(at, count) for at in np.array_split(group, min(parts, len(group)))]
+
+    def draw(chunk: tuple[Array, int]) -> tuple[Array, Array, Array, Array | None]:
+        at, count = chunk
+        drawn = rows[at][:, None] if count == 1 else posterior.draws(rows[at], count)
+        return at, drawn, *_distinct(drawn if answer else drawn[:, :1])
+
+    # A stranger's model may not bear threads, so only the drawing has them.
+    for start in track(range(0, len(chunks), MOST_WORKERS), "Computing effects"):
+        for at, drawn, asked, copy_of in in_parallel(draw, chunks[start : start + MOST_WORKERS]):
+            if answer is None:
+                yield at, drawn, drawn
+                continue
+            answers = answer(asked) if copy_of is None else answer(asked)[copy_of]
+            yield at, drawn, answers.reshape(drawn.shape[1], len(at), -1).swapaxes(0, 1)
 
 
-def average(posterior: Posterior, rows: Array, answer: Answer, width: int) -> Array:
+def average(posterior: Posterior, rows: Array, answer: Answer, width: int, least: int = 0) -> Array:
     """The expected answer for each row: (rows, width)."""
     averages = np.empty((len(rows), width))
-    for at, _, answers in over_draws(posterior, rows, answer):
+    for at, _, answers in over_draws(posterior, rows, answer, least):
         averages[at] = answers.mean(1)
     return averages
 
@@ -62,69 +65,27 @@ def effects_of(responses: Array) -> Array:
     return np.asarray(responses[..., 1:] - responses[..., :1])
 
 
-def interval(
-    posterior: Posterior, rows: Array, effect: Answer, effect_sd: Answer, alpha: float
-) -> Array:
-    """The low end, mean and high end (3, rows) of the mixture of each draw's Gaussian."""
-    ends = np.empty((3, len(rows)))
-    tails = np.array([alpha / 2, 1 - alpha / 2])[:, None]
-    for at, drawn, answers in over_draws(posterior, rows, effect):
-        # The model's own error varies little between a row's draws, so a few of them will do.
-        few = drawn[:, :_SPREAD_DRAWS]
-        variance = effect_sd(few.reshape(-1, few.shape[2])).reshape(len(at), -1) ** 2
-        mean, sd = answers[:, :, 0], np.sqrt(variance.mean(1, keepdims=True)) + 1e-300
-        own = mean + sd * ndtri(tails)[:, :, None]
-        low, high = own.min(2), own.max(2)
-        for _ in range(22 if mean.shape[1] > 1 else 0):
-            middle = (low + high) / 2
-            with np.errstate(over="ignore"):
-                is_short = ndtr((middle[:, :, None] - mean) / sd).mean(2) < tails
-            low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
-        ends[::2, at], ends[1, at] = (low + high) / 2, mean.mean(1)
-    return ends
+def feature_count(posterior: Posterior) -> int:
+    """A model sees one feature for each level of a category."""
+    marginals = posterior.profile.marginals
+    levels = [len(each.mass) for each in marginals if isinstance(each, LevelMarginal)]
+    return len(marginals) + sum(count - 1 for count in levels if count > 2)
 
 
-def narrowing(posterior: Posterior, rows: Array, effect: Answer) -> Array:
-    """For each missing cell, by how much its true value would lower the effect's deviation."""
-    gaps = np.isnan(posterior.blank(rows))
-    gappy = np.flatnonzero(gaps.any(1))
-    gains = np.zeros(rows.shape)
-    for at, drawn, answers in over_draws(posterior, rows[gappy], effect, _QUESTION_DRAWS):
-        effects = answers[:, :, 0] - answers[:, :, 0].mean(1, keepdims=True)
-        for column in np.flatnonzero(gaps[gappy[at]].any(0)).tolist():
-            asked = gaps[gappy[at], column]
-            is_level = isinstance(posterior.profile.marginals[column], LevelMarginal)
-            left = _variance_within(effects[asked], drawn[asked, :, column], is_level)
-            gain = effects[asked].std(1, ddof=1) - np.sqrt(left)
-            gains[gappy[at[asked]], column] = np.maximum(gain, 0)
-    return gains
+def _distinct(drawn: Array) -> tuple[Array, Array | None]:
+    """The draws as a table, by draw and then by row, without repeats; and each one's place in it.
 
-
-def _variance_within(effects: Array, values: Array, is_level: bool) -> Array:
-    """Var(effect | value), pooled over groups of draws with like values."""
-    order = np.argsort(values, axis=1, kind="stable")
-    effects, values = np.take_along_axis(effects, order, 1), np.take_along_axis(values, order, 1)
-    starts = np.diff(values, axis=1, prepend=np.nan) != 0
-    if not is_level:
-        # Groups of about a sixteenth of the draws, which never split equal values.
-        band = np.maximum.accumulate(starts * np.arange(values.shape[1]), axis=1) * 16
-        starts = np.diff(band // values.shape[1], axis=1, prepend=-1) != 0
-    group = np.cumsum(starts.ravel()) - 1
-    means = np.bincount(group, effects.ravel()) / np.bincount(group)
-    residual = effects - means[group].reshape(effects.shape)
-    return np.asarray((residual**2).sum(1) / np.maximum(values.shape[1] - starts.sum(1), 1))
-
-
-def _distinct_draws(drawn: Array) -> tuple[Array, Array]:
-    """Flat positions of each row's distinct draws, and each draw's index among those."""
+    Draws often repeat, above all where only flags are in doubt.
+    """
     count, draws, columns = drawn.shape
-    varying = drawn - drawn[:, :1]
-    varying /= np.abs(varying).max(1, keepdims=True) + 1e-300
-    # Distinct draws differ under a generic projection.
-    keys = (varying * np.random.default_rng(0).uniform(1, 2, columns)).sum(2)
-    order = np.argsort(keys, axis=1, kind="stable")
-    is_new = np.diff(np.take_along_axis(keys, order, 1), axis=1, prepend=np.nan).ravel() != 0
-    flat = (order + draws * np.arange(count)[:, None]).ravel()
+    table = drawn.T.reshape(columns, -1)
+    if draws == 1:
+        return table.T, None
+    keys = row_hashes(table.T).reshape(draws, count).T
+    order = np.argsort(keys, axis=1)
+    keys, is_new = np.take_along_axis(keys, order, 1), np.ones(order.shape, dtype=bool)
+    is_new[:, 1:] = keys[:, 1:] != keys[:, :-1]
+    flat = order * count + np.arange(count)[:, None]
     copy_of = np.empty(count * draws, dtype=int)
-    copy_of[flat] = np.cumsum(is_new) - 1
-    return flat[is_new], copy_of
+    copy_of[flat.ravel()] = np.cumsum(is_new) - 1
+    return table.take(flat[is_new], axis=1).T, copy_of

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -128,21 +128,21 @@ class Schema:
         table |= {copy: table[original] for copy, original in self.copies.items()}
         return pd.DataFrame(table).reindex(columns=list(self.names))
 
-    def features(self, rows: Array) -> Array:
-        """Rows as a float32 model input of shape (rows, `width`)."""
+    def features(self, rows: Array, order: Literal["C", "K"] = "C") -> Array:
+        """Rows as a float32 model input of shape (rows, `width`). Order "K" keeps their layout."""
         single, starts, center, scale = self._single_features
-        scaled = (rows if len(single) == rows.shape[1] else rows[:, single]) - center
+        scaled = rows.T.take(single, axis=0).T if rows.flags.f_contiguous else rows[:, single]
+        scaled = scaled.astype(float, copy=False)
+        scaled -= center
         scaled /= scale
         np.clip(scaled, -_FEATURE_BOUND, _FEATURE_BOUND, out=scaled)
-        scaled[np.isnan(scaled)] = 0
-        if len(single) == self.width:
-            return np.ascontiguousarray(scaled, dtype=np.float32)
-        features = np.zeros((len(rows), self.width), dtype=np.float32)
-        features[:, starts] = scaled
+        np.copyto(scaled, 0, where=np.isnan(scaled))
+        features = np.empty_like(rows, np.float32, order, shape=(len(rows), self.width))
+        features[:, starts if len(single) < self.width else slice(None)] = scaled
         for column, span, codes in zip(self.columns, self.spans, rows.T, strict=True):
             if column.kind == "category":
-                known = np.flatnonzero(~np.isnan(codes))
-                features[known, span.start + np.round(codes[known]).astype(int)] = 1
+                levels = np.arange(span.stop - span.start)
+                np.equal(np.round(codes)[:, None], levels, out=features[:, span])
         return features
 
     def rows_from(self, features: Array) -> Array:

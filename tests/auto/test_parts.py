@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import lightgbm
 import numpy as np
 import pytest
 from hypothesis import given
@@ -103,7 +104,7 @@ def test_an_interaction_is_kept_as_far_as_a_test_bears_it_out(statistic, least, 
     model = fit_interactions(flags, surprise, size * arm * flags[:, 3], 1.0, rng)
     effects = np.diff(model.predict(flags))[:, 0]
     assert least <= np.polyfit(flags[:, 3], effects, 1)[0] / size + 1e-6 <= most
-    assert model.variance(flags, 1, 0).mean() > 0
+    assert np.diff(model.draws).var(0).sum() > 0
 
 
 def test_saved_trees_hold_no_value_and_no_small_leaf():
@@ -117,7 +118,7 @@ def test_saved_trees_hold_no_value_and_no_small_leaf():
     assert not np.isin(cuts.astype(np.float32), rows.features).any()
     assert not any(f"{end:.5f}"[:-1] in model.text for end in rows.features.max(0))
     inputs = np.hstack([rows.features, np.eye(2)[rows.arm]])
-    for leaves in model._booster.predict(inputs, pred_leaf=True).T:
+    for leaves in lightgbm.Booster(model_str=model.text).predict(inputs, pred_leaf=True).T:
         assert np.unique_counts(leaves).counts.min() >= 5
     assert np.std(rows.residuals(model.predict(rows.features))) < 0.4
 

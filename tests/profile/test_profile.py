@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import rda_core as rda
 from clinic import distance, patients
-from rda_core.profile.conditioning import Block, Conditioned
+from rda_core.profile.conditioning import Block, Conditioned, Pseudo
 from rda_core.profile.marginals import NumberMarginal
 from rda_core.profile.source import Source
 
@@ -63,7 +63,8 @@ def test_conditioning_agrees_with_the_textbook_formula(seed):
     covariance, scores = root @ root.T, rng.normal(size=(1, 5))
     noise = rng.choice([0, 0.3, np.inf], 5)
     with np.errstate(divide="ignore"):
-        given = Conditioned(Block(tuple(range(5)), (1,) * 5, covariance), scores, 1 / noise[None])
+        pseudo, known = Pseudo(scores.T, 1 / noise[:, None]), np.where(noise, np.nan, scores)
+    given = Conditioned(Block(tuple(range(5)), (1,) * 5, covariance), known.T, pseudo)
     others = [at for at in range(1, 5) if np.isfinite(noise[at])]
     gain = np.linalg.solve(
         (covariance + np.diag(noise))[np.ix_(others, others)], covariance[others, 0]

@@ -1,26 +1,30 @@
 """`backbone("auto")`."""
 
-from collections.abc import Sequence
-from typing import Literal
+import copy
+from collections.abc import Callable, Sequence
+from typing import Literal, Self
 
 import numpy as np
 
 from rda_core.models.backbone import Backbone
 from rda_core.models.data import TrainingData
-from rda_core.models.levels import CompactFeatures
+from rda_core.models.levels import CompactFeatures, column_owners
 from rda_core.protocols import Array, Capabilities, State
-from rda_core.regression.process import pieces
 from rda_core.regression.sample import Sample
+from rda_core.regression.uncertain import Gaps, Uncertain
+from rda_core.restoration.averaging import effects_of
+from rda_core.restoration.integration import dependence_costs, total_effects
 from rda_core.state import from_state, to_state
 from rda_core.table.limits import MIN_GROUP
-from rda_core.threads import single_threaded
+from rda_core.threads import in_parallel, single_threaded
 from rda_core.training.hooks import TrainingHook
+from rda_plugins.auto.answers import Errors, Outcomes
 from rda_plugins.auto.stack import Stack
-from rda_plugins.auto.stacking import learn_stack
 
 # How far past the training range, in standard deviations, a number still moves the answer.
 _MARGIN = 1.0
 _LEAST_ROWS = 10
+_CHUNK_ROWS = 4_000
 
 
 class Auto(Backbone):
@@ -43,9 +47,13 @@ class Auto(Backbone):
 
     capabilities = Capabilities(uncertainty=True)
     adjusts_for_levels = True
+    has_closed_form = True
 
     @single_threaded()
     def learn(self, data: TrainingData, hooks: Sequence[TrainingHook]) -> None:
+        # Answering needs none of the libraries that fitting does.
+        from rda_plugins.auto.stacking import learn_stack
+
         count = int((data.weight > 0).sum())
         if self.folds < 2 or count < _LEAST_ROWS:
             raise ValueError(
@@ -65,27 +73,60 @@ class Auto(Backbone):
             Sample(compact.of_rows(data.schema, rows), *labels, cluster, compact.owners, *task)
             for rows in completions
         ]
-        self.stack_ = learn_stack(versions, self.folds, np.random.default_rng(data.seed))
         self.reach_ = _reach(versions[0].features)
+        self._take(learn_stack(versions, self.folds, np.random.default_rng(data.seed)))
 
-    @single_threaded()
     def predict(self, features: Array) -> Array:
-        return self.stack_.predict(self._inputs(features))
+        return self._by_chunk(lambda inputs: self.outcomes_(Uncertain(inputs.T)), features)
 
-    @single_threaded()
     def predict_sd(self, features: Array, treated: int, control: int) -> Array:
-        parts = pieces(self._inputs(features))
-        variances = [self.stack_.variance(part, treated, control) for part in parts]
-        return np.asarray(np.sqrt(np.concatenate(variances)))
+        errors = self.errors_.setdefault((treated, control), Errors(self.stack_, treated, control))
+        return np.asarray(np.sqrt(self._by_chunk(errors, features)))
+
+    def integrated_responses(self, rows: Array, gaps: Sequence[Gaps]) -> Array:
+        marginals = self.posterior_.profile.marginals
+        bins = np.zeros((max(each.chances.shape[1] for each in gaps), rows.shape[1]))
+        for each in gaps:
+            bins[: each.chances.shape[1], each.column] = marginals[each.column].bin_values
+        values, by_bin = (self._inputs(self.schema_.features(r, "K")).T for r in (rows, bins))
+        outcomes = self.outcomes_(Uncertain(values, self.outcomes_.owners, by_bin, gaps))
+        return self.to_responses(outcomes, len(rows))
+
+    @property
+    def for_effects(self) -> Self:
+        model = copy.copy(self)
+        model.outcomes_ = self.effects_
+        return model
 
     def export_state(self) -> State:
-        return to_state({"stack": self.stack_, "reach": self.reach_, "compact": self.compact_})  # type: ignore[no-any-return]
+        parts = {"stack": self.stack_, "reach": self.reach_, "compact": self.compact_}
+        return {**to_state(parts), "total_effects": self.total_effects_}
 
     def import_state(self, state: State) -> None:
-        self.stack_, self.reach_ = from_state(Stack, state["stack"]), state["reach"]
+        self.reach_ = state["reach"]
         self.compact_ = (
             from_state(CompactFeatures, state["compact"]) if state.get("compact") else None
         )
+        self._take(from_state(Stack, state["stack"]), state.get("total_effects"))
+
+    def _take(self, stack: Stack, effects: Array | None = None) -> None:
+        owners = self.compact_.owners if self.compact_ else column_owners(self.schema_)
+        self.stack_, self.outcomes_ = stack, Outcomes(stack, owners, False)
+        # Chances are clipped, so their differences need what the arms share.
+        self.effects_ = self.outcomes_ if self.is_binary_ else Outcomes(stack, owners, True)
+        self.errors_: dict[tuple[int, int], Errors] = {}
+        profile = self.posterior_.profile
+        self.total_effects_ = total_effects(profile, self._probed) if effects is None else effects
+        self.dependence_costs_ = dependence_costs(profile, self.total_effects_)
+
+    def _probed(self, rows: Array) -> Array:
+        """The control's outcome and each effect."""
+        effects = effects_of(self.for_effects.clean_responses(rows))
+        return np.column_stack([self.clean_responses(rows)[:, 0], effects])
+
+    def _by_chunk(self, answer: Callable[[Array], Array], features: Array) -> Array:
+        chunks = np.array_split(features, 1 + len(features) // _CHUNK_ROWS)
+        return np.concatenate(in_parallel(lambda chunk: answer(self._inputs(chunk)), chunks))
 
     def _inputs(self, features: Array) -> Array:
         return np.asarray(

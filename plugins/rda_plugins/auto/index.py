@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import exprel
 
 from rda_core.protocols import Array
+from rda_core.regression.uncertain import Uncertain, gaussian_mean
 
 _FURTHEST = 4.5
 CENTERS = np.linspace(-2.5, 2.5, 7)
@@ -32,6 +33,21 @@ class IndexModel:
         return index_outcomes(
             self.parameters, index_inputs(features, self.used) - self.center, self.reach, self.arms
         )
+
+    def expected(self, inputs: Uncertain, is_relative: bool = False) -> Array:
+        """`predict`, on average over the gaps, which leave the score about Gaussian."""
+
+        def read(values: Array) -> Array:
+            return index_inputs(values.T, self.used).T
+
+        direction, rate, curves, lines = _split(self.parameters, len(self.used), self.arms)
+        centred = inputs.mean(read, self.used).T - self.center
+        bent = gaussian_mean(
+            lambda score: _shapes(np.clip(score, *self.reach), rate) @ curves.T,
+            centred @ direction,
+            direction**2 @ inputs.central_moments(read, self.used, 2)[0] if inputs.gaps else None,
+        )
+        return np.asarray(bent + centred @ (lines[0] + lines[1:]).T)
 
     def variance(self, features: Array, treated: int, control: int) -> Array:
         inputs = index_inputs(features, self.used) - self.center

@@ -8,16 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rda_core.protocols import Array
-from rda_core.regression.hinges import shaped
+from rda_core.regression.uncertain import Uncertain
+from rda_plugins.auto.products import Factor as Factor
+from rda_plugins.auto.products import Product, Products
 
 ANY_ARM = -1
 MOST_FACTORS = 3
-
-
-class Factor(NamedTuple):
-    feature: int
-    shape: int
-    knot: float
 
 
 class Term(NamedTuple):
@@ -56,24 +52,18 @@ class TermModel:
         table = np.array(factors, dtype=np.float32).reshape(-1, 3)
         return cls(table, np.array(padded), coefficients[0], coefficients[1:])
 
-    def predict(self, features: Array) -> Array:
-        return np.asarray(self._basis(features).T @ self.mean)
-
-    def variance(self, features: Array, treated: int, control: int) -> Array:
-        contrast = self.draws[:, :, treated] - self.draws[:, :, control]
-        return np.asarray((contrast @ self._basis(features)).var(0, ddof=1))
-
-    def _basis(self, features: Array) -> Array:
-        values = np.ones((len(self.factors) + 1, len(features)), dtype=np.float32)
-        for shape, at in self._by_shape.items():
-            columns = features.T[self.factors[at, 0].astype(int)]
-            values[at] = shaped(columns, shape, self.factors[at, 2:])
-        basis = values[self.products[:, 0]]
-        for column in self.products.T[1:]:
-            basis[column >= 0] *= values[column[column >= 0]]
-        return basis
-
     @cached_property
-    def _by_shape(self) -> dict[int, Array]:
-        shapes = self.factors[:, 1]
-        return {int(shape): np.flatnonzero(shapes == shape) for shape in np.unique(shapes)}
+    def terms(self) -> tuple[list[Product], Array]:
+        """The products, and their coefficients (products, arms)."""
+        factors = [Factor(int(at), int(shape), knot) for at, shape, knot in self.factors.tolist()]
+        rows = self.products.tolist()
+        return [tuple(factors[at] for at in row if at >= 0) for row in rows], self.mean
+
+    def predict(self, features: Array) -> Array:
+        return sum_of_terms(*self.terms, features)
+
+
+def sum_of_terms(products: list[Product], coefficients: Array, features: Array) -> Array:
+    """The outcomes (rows, arms) of one model alone."""
+    shared = Products(products)
+    return shared.weighed(shared.table(products, coefficients), Uncertain(features.T)).T

@@ -1,0 +1,54 @@
+"""Intervals that cover both a model's own error and the doubt about each row."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from rda_core.protocols import Array
+from rda_core.restoration.averaging import Answer, over_draws
+from rda_core.restoration.posterior import DRAWS, Posterior
+
+_MOST_STEPS = 40
+# As a share of the chance in a tail.
+_TOLERANCE = 0.01
+
+
+def interval(
+    posterior: Posterior, rows: Array, effect: Answer, effect_sd: Answer, alpha: float
+) -> Array:
+    """The low and high ends (2, rows) of the mixture of each draw's Gaussian."""
+    ends = np.empty((2, len(rows)))
+    # The outermost draws must reach the tails.
+    least = min(2 ** int(np.ceil(-np.log2(alpha))), DRAWS)
+    for at, drawn, answers in over_draws(posterior, rows, effect, least):
+        # The model's own error varies little between a row's draws, so the middle one will do.
+        means = answers[:, :, 0].T
+        middle = np.argsort(means, axis=0, kind="stable")[len(means) // 2]
+        sd = effect_sd(drawn[np.arange(len(at)), middle])
+        ends[:, at] = lower_end(means, sd, alpha / 2), -lower_end(-means, sd, alpha / 2)
+    return ends
+
+
+def lower_end(means: Array, sd: Array, tail: float) -> Array:
+    """The `tail` quantile of an even mixture of Gaussians with `means` (components, rows).
+
+    Newton's method on the normal scale, where one Gaussian needs no step, falls back on bisection.
+    """
+    goal, sd = ndtri(tail), sd + 1e-12 * np.ptp(means, axis=0)
+    low, high = means.min(0) + goal * sd, means.max(0) + goal * sd
+    end = np.clip(means.mean(0) + goal * np.sqrt(sd**2 + means.var(0)), low, high)
+    at = np.flatnonzero(low < high)
+    for _ in range(_MOST_STEPS):
+        if not len(at):
+            break
+        standard = (end[at] - means[:, at]) / sd[at]
+        chance = ndtr(standard).mean(0)
+        is_off = np.abs(chance - tail) > _TOLERANCE * tail
+        low[at], high[at] = np.where(chance < tail, (end[at], high[at]), (low[at], end[at]))
+        with np.errstate(all="ignore"):
+            reached = ndtri(chance)
+            slope = np.exp((reached**2 - standard**2) / 2).mean(0) / sd[at]
+            step = end[at] + (goal - reached) / slope
+        is_inside = (low[at] <= step) & (step <= high[at])
+        end[at] = np.where(is_inside, step, np.where(is_off, (low[at] + high[at]) / 2, end[at]))
+        at = at[is_off]
+    return np.asarray(end)
