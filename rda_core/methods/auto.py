@@ -4,14 +4,14 @@ import numpy as np
 
 from rda_core.methods.base import Method, Situation
 from rda_core.methods.integrate import Integrate
-from rda_core.restoration.averaging import effects_of
+from rda_core.restoration.averaging import draw_counts, effects_of
 
-# From this many doubtful rows, teaching a student is quicker than averaging over draws.
-_MANY_ROWS = 30_000
-_CHECKED_ROWS = 1_500
+# In answers to one clean row: the work of teaching a student, and of weighing one doubted cell.
+_STUDENT_WORK, _DOUBT_WORK = 1_000_000, 1.5
+_CHECKED_ROWS = 3_000
 # The student may add this share to the squared error that the corruption leaves, or else this
 # share of the effects' variance.
-_ERROR_SHARE, _SPREAD_SHARE = 0.15, 0.005
+_ERROR_SHARE, _SPREAD_SHARE = 0.06, 0.002
 
 
 class Auto(Integrate):
@@ -20,26 +20,35 @@ class Auto(Integrate):
     @classmethod
     def learn(cls, situation: Situation) -> Method:
         model, posterior = situation.model, situation.posterior
-        if situation.count < _MANY_ROWS or (
-            model.has_closed_form and not posterior.repairs.doubtful
-        ):
-            return Integrate()
-        runtime = posterior.blank(situation.rows)
-        if (~posterior.is_certain(runtime)).mean() * situation.count < _MANY_ROWS:
+        if _work(situation) < _STUDENT_WORK:
             return Integrate()
         from rda_core.methods.replay import Replay, corrupt
 
         # Both candidates answer rows whose clean answers are known.
-        rng = np.random.default_rng([situation.seed, 1])
+        rng, runtime = np.random.default_rng([situation.seed, 1]), posterior.blank(situation.rows)
         clean = posterior.draw_each(runtime[-_CHECKED_ROWS:], rng)
         rows, truth = (
             corrupt(model, posterior, clean, runtime, rng),
-            effects_of(model.clean_responses(clean)),
+            effects_of(model.for_effects.clean_responses(clean)),
         )
         replay, averaging = Replay.learn(situation), Integrate()
         quick, careful = (
-            np.mean((effects_of(method.responses(model, posterior, rows)) - truth) ** 2)
+            np.mean((effects_of(method.responses(model.for_effects, posterior, rows)) - truth) ** 2)
             for method in (replay, averaging)
         )
         allowed = max(_ERROR_SHARE * careful, _SPREAD_SHARE * truth.var(0).mean())
         return replay if quick - careful <= allowed + 1e-10 * np.mean(truth**2) else averaging
+
+
+def _work(situation: Situation) -> float:
+    """What averaging over all the rows takes, in answers of an ordinary model to one clean row.
+
+    Measured times would make the choice, and so the effects, differ between runs.
+    """
+    posterior = situation.posterior
+    is_drawn = bool(posterior.repairs.by_row) or not situation.model.has_closed_form
+    if not (is_drawn or posterior.repairs.by_cell):
+        return 0.0
+    rows = posterior.blank(situation.rows[:_CHECKED_ROWS])
+    draws = (draw_counts(posterior, rows) - 1).mean() * is_drawn
+    return float(situation.count * (draws + _DOUBT_WORK * posterior.doubted(rows).sum(1).mean()))

@@ -16,7 +16,7 @@ from rda_core.models.fitted import FittedModel
 from rda_core.models.summary import TrainingSummary
 from rda_core.profile.source import Source
 from rda_core.protocols import Array, Capabilities, State, warn
-from rda_core.regression.uncertain import Gaps
+from rda_core.regression.uncertain import BinnedCells
 from rda_core.restoration.averaging import average
 from rda_core.restoration.integration import integrate
 from rda_core.restoration.posterior import Posterior
@@ -92,7 +92,7 @@ class Backbone(_Estimator, FittedModel):
     # Whether `learn` compares arms within the levels of a wide category. If not, it gets weights
     # that balance the arms within them.
     adjusts_for_levels: ClassVar[bool] = False
-    # Whether it has `integrated_responses` and `dependence_costs_`, and so draws few gaps.
+    # Whether it has `integrated_responses` and `dependence_costs_`, and so needs few draws.
     has_closed_form: ClassVar[bool] = False
 
     def learn(self, data: TrainingData, hooks: Sequence[TrainingHook]) -> None:
@@ -239,8 +239,8 @@ class Backbone(_Estimator, FittedModel):
             return integrate(posterior, rows, integral, costs, self.clean_responses, width)
         return average(posterior, rows, self.clean_responses, width)
 
-    def integrated_responses(self, rows: Array, gaps: Sequence[Gaps]) -> Array:
-        """With `has_closed_form`: the mean of `clean_responses` over independent gaps."""
+    def integrated_responses(self, rows: Array, cells: Sequence[BinnedCells]) -> Array:
+        """With `has_closed_form`: the mean of `clean_responses` over independent open cells."""
         raise NotImplementedError(f"{type(self).__name__} must define integrated_responses")
 
     def clean_responses(self, rows: Array) -> Array:

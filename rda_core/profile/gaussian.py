@@ -90,7 +90,7 @@ class GaussianProfile:
                 yield column, Message.join(found)
 
     def open_cells(
-        self, rows: Array, doubts: Doubts | None, draws: int, randomness: int | np.random.Generator
+        self, rows: Array, doubts: Doubts, draws: int, randomness: int | np.random.Generator
     ) -> Iterator[OpenCells]:
         trusted = _trusted(rows, doubts)
         for block in self.blocks:

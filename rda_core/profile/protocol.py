@@ -63,7 +63,7 @@ class Profile(Protocol):
         """Each of these columns, in any order, with its distribution given each row's others."""
 
     def open_cells(
-        self, rows: Array, doubts: Doubts | None, draws: int, randomness: int | np.random.Generator
+        self, rows: Array, doubts: Doubts, draws: int, randomness: int | np.random.Generator
     ) -> Iterator[OpenCells]:
         """Every cell that is not known. Under a seed, all rows share their random numbers.
 

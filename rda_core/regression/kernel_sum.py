@@ -39,13 +39,14 @@ class KernelSum:
         near = np.ones((len(centre) + 2, centre.shape[1]))
         near[:-2] = centre
         near[-2] = np.einsum("fr,fr->r", near[:-2], near[:-2])
-        with_slopes &= bool(inputs.gaps)
+        with_slopes &= bool(inputs.open)
         bent, scores = self._bent if not with_slopes else (slice(None), self.scores)
-        if inputs.gaps:
+        if inputs.open:
             read = partial(_scaled, scores, self.scales[bent])
-            central = inputs.central_moments(read, scores.columns, 4)
-            near[-2] += central[0].sum(0)
-            unsure, points = _distance_variance(centre[bent], *central), self._centres[:, bent]
+            powers = inputs.powers(read, scores.columns, 4)
+            variances = np.maximum(powers[1] - powers[0] ** 2, 0)
+            near[-2] += variances.sum(0)
+            unsure, points = _distance_variance(*powers), self._centres[:, bent]
             to_corrections = np.c_[np.ones(len(points)), points, points**2].astype(np.float32) / 24
         outputs, pulls = np.empty((self.weights.shape[1], len(near.T))), []
         size = _PIECE_SIZE // len(self.points)
@@ -55,7 +56,7 @@ class KernelSum:
             radii *= np.float32(-(3**0.5))
             decay, lead = np.exp(radii), np.subtract(1, radii, out=radii)
             thirds += lead
-            if inputs.gaps:
+            if inputs.open:
                 thirds += to_corrections @ unsure[:, piece]
             outputs[:, piece] = self.weights.T @ np.multiply(thirds, decay, out=thirds)
             if with_slopes:
@@ -65,7 +66,7 @@ class KernelSum:
         pull = np.hstack(pulls).reshape(len(outputs), len(centre) + 1, -1)
         slopes = np.zeros((len(outputs), *inputs.values.shape), dtype=np.float32)
         towards = pull[:, :-1] - pull[:, -1:] * centre
-        slopes[:, self.scores.columns] = towards * np.sqrt(central[0]) / 3
+        slopes[:, self.scores.columns] = towards * np.sqrt(variances) / 3
         return outputs.T + self.constant, slopes
 
     @cached_property
@@ -88,16 +89,17 @@ class KernelSum:
     def _with_points(self) -> Array:
         """Each output's weights times each coordinate of the points, and times 1."""
         coordinates = np.vstack([self._centres.T, np.ones(len(self.points))])
-        return np.asarray(self.weights.T[:, None] * coordinates).reshape(-1, len(self.points))
+        return np.vstack([each * coordinates for each in self.weights.T])
 
 
 def _scaled(scores: NormalScores, scales: Array, values: Array) -> Array:
     return np.asarray(scores(values.T).T * scales[:, None].astype(np.float32))
 
 
-def _distance_variance(mean: Array, second: Array, third: Array, fourth: Array) -> Array:
-    """Var D as a polynomial in a point's coordinates: its constant, linear and square terms."""
-    skew = mean * second
-    skew += third
-    constant = np.einsum("fr,fr->r", 4 * mean, skew) + (fourth - second**2).sum(0)
-    return np.vstack([constant, -4 * (skew + mean * second), 4 * second])
+def _distance_variance(first: Array, second: Array, third: Array, fourth: Array) -> Array:
+    """Var D as a polynomial in a point's coordinates: its constant, linear and square terms.
+
+    For one input z and coordinate p, that is Var z² - 4 p Cov(z², z) + 4 p² Var z.
+    """
+    constant = (fourth - second * second).sum(0)
+    return np.vstack([constant, -4 * (third - second * first), 4 * (second - first * first)])

@@ -1,7 +1,8 @@
 """Features of which some cells are only known by their distribution, and means over those."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,18 +16,22 @@ Transform = Callable[[Array], Array]
 _NODES, _WEIGHTS = np.sqrt(3) * np.array([0, -1, 1]), np.array([4, 1, 1]) / 6
 
 
-class Gaps(NamedTuple):
-    """One column's missing cells. That of `rows[i]` has the `chances[which[i]]` of each bin."""
+class BinnedCells(NamedTuple):
+    """One column's open cells. That of `rows[i]` has the `chances[which[i]]` of each bin.
+
+    With `kept`, each cell also has that chance of being just the value in its row.
+    """
 
     column: int
     rows: Array
     chances: Array
     which: Array
+    kept: Array | None = None
 
 
 @dataclass(frozen=True)
 class Uncertain:
-    """`values` are (features, rows), and a row's `gaps` are independent of each other.
+    """`values` are (features, rows), and a row's `open` cells are independent of each other.
 
     `owners` has each feature's column, and `by_bin` (features, bins) its value in that one's bins.
     """
@@ -34,34 +39,34 @@ class Uncertain:
     values: Array
     owners: Array | None = None
     by_bin: Array | None = None
-    gaps: Sequence[Gaps] = ()
+    open: Sequence[BinnedCells] = ()
 
     def mean(self, transform: Transform, features: Array) -> Array:
         """The expected outputs (outputs, rows). Each reads one column, that of its `features`."""
         outputs = np.ascontiguousarray(transform(self.values))
-        for gaps, places, table in self._tables(transform, features):
-            _put(outputs, places, gaps, table @ gaps.chances.T)
+        if not self.open:
+            return outputs
+        assert self.owners is not None and self.by_bin is not None
+        by_bin, owners, flat = transform(self.by_bin), self.owners[features], outputs.reshape(-1)
+        for column, rows, chances, which, kept in self.open:
+            if len(own := np.flatnonzero(owners == column)):
+                places = (own * outputs.shape[1])[:, None] + rows
+                means = (by_bin[own, : chances.shape[1]] @ chances.T).take(which, axis=1)
+                flat[places] = means if kept is None else means + kept * flat[places]
         return outputs
 
-    def central_moments(self, transform: Transform, features: Array, highest: int) -> Array:
-        """From the second on: (moments, outputs, rows)."""
-        moments = np.zeros((highest - 1, len(features), self.values.shape[1]), dtype=np.float32)
-        for gaps, places, table in self._tables(transform, features):
-            apart = table[:, None] - (table @ gaps.chances.T)[:, :, None]
-            weighted = apart * gaps.chances
-            for moment in moments:
-                weighted *= apart
-                _put(moment, places, gaps, np.einsum("fdb->fd", weighted))
-        return moments
+    def powers(self, transform: Transform, features: Array, highest: int) -> Array:
+        """The `mean` of each power of the outputs, from the first: (powers, outputs, rows)."""
 
-    def _tables(self, transform: Transform, features: Array) -> Iterator[tuple[Gaps, Array, Array]]:
-        """Each column's gaps, the outputs that read it, and their values in its bins."""
-        if self.gaps:
-            assert self.owners is not None and self.by_bin is not None
-            by_bin, owners = transform(self.by_bin), self.owners[features]
-            for gaps in self.gaps:
-                if len(places := np.flatnonzero(owners == gaps.column)):
-                    yield gaps, places, by_bin[places, : gaps.chances.shape[1]]
+        def raised(values: Array) -> Array:
+            powers = np.empty((highest, len(features), values.shape[1]), dtype=np.float32)
+            powers[0] = transform(values)
+            for lower, higher in pairwise(powers):
+                np.multiply(lower, powers[0], out=higher)
+            return powers.reshape(-1, values.shape[1])
+
+        means = self.mean(raised, np.tile(features, highest))
+        return means.reshape(highest, len(features), self.values.shape[1])
 
 
 def gaussian_mean(curve: Callable[[Array], Array], mean: Array, variance: Array | None) -> Array:
@@ -71,8 +76,3 @@ def gaussian_mean(curve: Callable[[Array], Array], mean: Array, variance: Array 
     deviation = np.sqrt(variance)
     nodes = zip(_NODES, _WEIGHTS, strict=True)
     return np.asarray(sum(weight * curve(mean + node * deviation) for node, weight in nodes))
-
-
-def _put(outputs: Array, places: Array, gaps: Gaps, by_prior: Array) -> None:
-    flat = (places * outputs.shape[1])[:, None] + gaps.rows
-    outputs.reshape(-1)[flat] = by_prior.take(gaps.which, axis=1)

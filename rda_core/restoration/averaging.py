@@ -28,10 +28,7 @@ def over_draws(
     at `least` so many. With no `answer`, the draws stand for it.
     """
     rows = posterior.blank(rows)
-    gaps = np.isnan(rows).sum(1)
-    counts = np.where(posterior.is_trusted(rows) & (gaps <= _FEW_GAPS), _FEW_DRAWS, _MORE_DRAWS)
-    counts = np.where(posterior.is_certain(rows), 1, np.maximum(counts, least))
-    chunks = []
+    counts, chunks = draw_counts(posterior, rows, least), []
     for count in np.unique(counts).tolist():
         group = np.flatnonzero(counts == count)
         parts = -(-len(group) * count * feature_count(posterior) // _CHUNK_CELLS)
@@ -50,6 +47,13 @@ def over_draws(
                 continue
             answers = answer(asked) if copy_of is None else answer(asked)[copy_of]
             yield at, drawn, answers.reshape(drawn.shape[1], len(at), -1).swapaxes(0, 1)
+
+
+def draw_counts(posterior: Posterior, rows: Array, least: int = 0) -> Array:
+    """How many draws `over_draws` gives each of the blanked rows."""
+    gaps, is_trusted = np.isnan(rows).sum(1), posterior.is_trusted(rows)
+    counts = np.where(is_trusted & (gaps <= _FEW_GAPS), _FEW_DRAWS, _MORE_DRAWS)
+    return np.where(is_trusted & (gaps == 0), 1, np.maximum(counts, least))
 
 
 def average(posterior: Posterior, rows: Array, answer: Answer, width: int, least: int = 0) -> Array:

@@ -14,6 +14,7 @@ from rda_core.protocols import Array
 
 # Even a fault in all rows leaves a value that it cannot explain as it is.
 _LEAST_TRUE_SHARE = 1e-4
+_NEGLIGIBLE = 1e-7
 _MOMENT_LEVELS = (np.arange(6)[:, None, None] + 0.5) / 6
 
 
@@ -66,6 +67,25 @@ class Belief:
         )
         mean, square = ((self.chances[..., None] * s.mean(0)).sum(0) for s in (scores, scores**2))
         return mean, square - mean**2
+
+    def binned(self) -> tuple[Array, Array, Array]:
+        """Each cell's likeliest exact value and its chance, and the rest by bin (cells, bins)."""
+        cells, is_exact = np.arange(self.chances.shape[1]), ~np.isnan(self.exact)
+        likeliest = (self.chances * is_exact).argmax(0), cells
+        kept, rest = self.chances[likeliest] * is_exact[likeliest], self.chances.copy()
+        rest[likeliest] -= kept
+        binned = np.zeros((len(cells), self.prior.chances.shape[1]), dtype=np.float32)
+        below = np.pad(np.cumsum(self.prior.chances, axis=1, dtype=float), [(0, 0), (1, 0)])
+        below = np.broadcast_to(below, (len(cells), below.shape[1]))
+        for chances, exact, start, mass in zip(
+            rest, self.exact, self.start, self.mass, strict=True
+        ):
+            at = np.flatnonzero(~np.isnan(exact))
+            binned[at, self.prior.bins(exact[at])] += chances[at]
+            at = np.flatnonzero(np.isnan(exact) & (chances > _NEGLIGIBLE))
+            inside = np.diff(below[at].clip(start[at, None], (start + mass)[at, None]))
+            binned[at] += inside * (chances[at] / inside.sum(1))[:, None]
+        return self.exact[likeliest], kept.astype(np.float32), binned
 
     def _values(self, exact: Array, levels: Array) -> Array:
         return np.where(np.isnan(exact), self.marginal.snap(self.prior.quantiles(levels)), exact)

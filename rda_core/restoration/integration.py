@@ -1,4 +1,4 @@
-"""A model's answers, averaged over each row's gaps in closed form."""
+"""A model's answers, averaged over each row's open cells in closed form."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,43 +6,57 @@ import numpy as np
 
 from rda_core.profile.protocol import Profile
 from rda_core.protocols import Array
-from rda_core.regression.uncertain import Gaps
+from rda_core.regression.uncertain import BinnedCells
 from rda_core.restoration.averaging import Answer, average, feature_count
 from rda_core.restoration.posterior import Posterior
 from rda_core.threads import in_parallel, shares
 
-# From coded rows and their gaps, taken as independent, to the mean answers (rows, k).
-Integral = Callable[[Array, Sequence[Gaps]], Array]
+# From coded rows and their open cells, taken as independent, to the mean answers (rows, k).
+Integral = Callable[[Array, Sequence[BinnedCells]], Array]
 
 _CHUNK_CELLS, _LEAST_CHUNK_ROWS = 500_000, 1_500
-# The sum of a row's `dependence_costs`, up to which its gaps count as independent.
+# The sum of a row's `dependence_costs`, up to which its cells count as independent.
 _MOST_COST = 0.05
+# Each doubted cell has a histogram of its own, which takes the room of this many features.
+_DOUBTED_CELLS = 10
 _PROBED_CELLS, _PROBED_ROWS = 4_000, (24, 200)
 
 
 def integrate(
     posterior: Posterior, rows: Array, integral: Integral, costs: Array, answer: Answer, width: int
 ) -> Array:
-    """The expected answers (rows, width). Rows with doubted or closely tied cells are drawn."""
+    """The expected answers (rows, width). Rows whose open cells are closely tied are drawn."""
+    if posterior.repairs.by_row:
+        return average(posterior, rows, answer, width)
     answers, is_drawn = np.empty((len(rows), width)), np.empty(len(rows), dtype=bool)
-    profile = posterior.profile
 
     def work(chunk: slice) -> None:
         own = posterior.blank(rows[chunk])
-        is_gap = np.isnan(own).astype(np.float32)
-        are_tied = np.einsum("rc,rc->r", is_gap @ costs, is_gap) > _MOST_COST
-        is_drawn[chunk] = are_tied | ~posterior.is_trusted(own)
+        is_open = (np.isnan(own) | posterior.doubted(own)).astype(np.float32)
+        is_drawn[chunk] = np.einsum("rc,rc->r", is_open @ costs, is_open) > _MOST_COST
         if len(at := np.flatnonzero(~is_drawn[chunk])):
-            own = own if len(at) == len(own) else own.T.take(at, axis=1).T
-            cells = profile.open_cells(own, None, 0, posterior.seed)
-            gaps = [Gaps(each.column, each.rows, each.priors.chances, each.which) for each in cells]
-            answers[chunk][at] = integral(own, gaps) if gaps else answer(own)
+            own, cells = _binned(posterior, own.T.take(at, axis=1).T)
+            answers[chunk][at] = integral(own, cells) if cells else answer(own)
 
-    most = max(_CHUNK_CELLS // feature_count(posterior), _LEAST_CHUNK_ROWS)
+    cells_in_row = feature_count(posterior) + _DOUBTED_CELLS * len(posterior.repairs.by_cell)
+    most = max(_CHUNK_CELLS // cells_in_row, _LEAST_CHUNK_ROWS)
     in_parallel(work, shares(len(rows), _LEAST_CHUNK_ROWS, most))
     if is_drawn.any():
         answers[is_drawn] = average(posterior, rows[is_drawn], answer, width)
     return answers
+
+
+def _binned(posterior: Posterior, rows: Array) -> tuple[Array, list[BinnedCells]]:
+    """The rows with each doubted cell at its likeliest exact value, and their open cells."""
+    likeliest, found = rows.copy(order="K"), []
+    for column, at, priors, which, _ in posterior.profile.open_cells(rows, posterior, 0, 0):
+        if column in posterior.repairs.by_cell:
+            belief = posterior.belief(column, rows[at, column], priors[which])
+            likeliest[at, column], kept, chances = belief.binned()
+            found.append(BinnedCells(column, at, chances, np.arange(len(at)), kept))
+        else:
+            found.append(BinnedCells(column, at, priors.chances, which))
+    return likeliest, found
 
 
 def total_effects(profile: Profile, answer: Answer) -> Array:
@@ -60,14 +74,15 @@ def total_effects(profile: Profile, answer: Answer) -> Array:
 
 
 def dependence_costs(profile: Profile, effects: Array) -> Array:
-    """For each two columns, about the most that taking their gaps as independent can cost.
+    """For each two columns, about the most that taking their cells as independent can cost.
 
     That is their squared correlation times the lesser of their `total_effects`, which bounds how
     far the two interact.
     """
-    squares = profile.associations**2
+    squares = np.triu(profile.associations**2, 1)
+    # Only draws keep the flags of one category consistent.
     for group in profile.one_hots:
         squares[np.ix_(group.columns, group.columns)] = 1
     # On a grid, sums are exact in any order.
     costs = np.round(squares * np.minimum.outer(effects, effects).clip(max=1) * 4096) / 4096
-    return np.triu(costs, 1).astype(np.float32)
+    return np.asarray(costs, dtype=np.float32)

@@ -7,7 +7,7 @@ from rda_core.protocols import Array
 from rda_core.restoration.averaging import Answer, over_draws
 from rda_core.restoration.posterior import Posterior
 
-_QUESTION_DRAWS = 256
+_QUESTION_DRAWS = 128
 
 
 def narrowing(posterior: Posterior, rows: Array, effect: Answer) -> Array:

@@ -27,7 +27,7 @@ def short_training(monkeypatch):
 
 
 def test_methods_stay_listed_after_their_package_is_imported():
-    assert {"adversary", "auto", "replay", "restore"} <= set(rda.methods())
+    assert {"adversary", "auto", "integrate", "replay", "restore"} <= set(rda.methods())
 
 
 def test_an_unknown_method_is_an_error_with_a_suggestion(model):
@@ -35,14 +35,14 @@ def test_an_unknown_method_is_an_error_with_a_suggestion(model):
         rda.adapt(model, patients(20, 1), method="restor")
 
 
-def test_auto_restores_few_rows_and_replays_many_nearly_as_well(model, monkeypatch, tmp_path):
+def test_auto_integrates_few_rows_and_replays_many_nearly_as_well(model, monkeypatch, tmp_path):
     clean, runtime = corrupted(3000)
     restored = rda.adapt(model, runtime)
-    monkeypatch.setattr(auto, "_MANY_ROWS", 1000)
+    monkeypatch.setattr(auto, "_STUDENT_WORK", 50_000)
     replayed = rda.adapt(model, runtime)
-    assert (restored.method.name, replayed.method.name) == ("restore", "replay")
+    assert (restored.method.name, replayed.method.name) == ("integrate", "replay")
     errors = [distance(each.effect(runtime), effect(clean)) for each in (restored, replayed)]
-    assert errors[1] < 1.06 * errors[0]
+    assert errors[1] < 1.03 * errors[0]
 
     unfamiliar = runtime[:30].assign(obese=None)
     assert replayed.effect(unfamiliar) == pytest.approx(restored.effect(unfamiliar))
@@ -55,11 +55,18 @@ def test_auto_restores_few_rows_and_replays_many_nearly_as_well(model, monkeypat
 
 
 def test_auto_falls_back_where_the_student_cannot_learn_the_model(monkeypatch):
-    monkeypatch.setattr(auto, "_MANY_ROWS", 100)
+    monkeypatch.setattr(auto, "_STUDENT_WORK", 0)
     monkeypatch.setattr(replay, "_TRAINING_EXAMPLES", 0)
     _, runtime = corrupted(1000)
     jagged = rda.adapt(lambda X: np.sin(50 * X["waist"]), runtime, source_X=patients(500, 0))
-    assert jagged.method.name == "restore"
+    assert jagged.method.name == "integrate"
+
+
+def test_few_draws_come_within_a_percent_of_many(model):
+    clean, runtime = corrupted(1000)
+    quick, careful = (rda.adapt(model, runtime, method=name) for name in ("integrate", "restore"))
+    errors = [distance(each.effect(runtime), effect(clean)) for each in (quick, careful)]
+    assert errors[0] < 1.01 * errors[1]
 
 
 def test_replay_sends_complete_trusted_rows_to_the_model(model, monkeypatch):

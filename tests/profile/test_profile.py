@@ -56,22 +56,25 @@ def test_one_hot_columns_are_drawn_as_one_category(drop_first):
         assert adapted.effect(new.fillna(0)) == pytest.approx(adapted.effect(new))
 
 
-@given(st.integers(0, 1000))
-def test_conditioning_agrees_with_the_textbook_formula(seed):
-    rng = np.random.default_rng(seed)
-    root = rng.normal(size=(5, 8))
-    covariance, scores = root @ root.T, rng.normal(size=(1, 5))
-    noise = rng.choice([0, 0.3, np.inf], 5)
+@given(st.integers(0, 1000), st.sampled_from([1, 3000]))
+def test_conditioning_agrees_with_the_textbook_formula(seed, count):
+    rng, sizes = np.random.default_rng(seed), (1, 3, 1, 2, 1)
+    root, scores = rng.normal(size=(8, 12)), rng.normal(size=(8, count))
+    covariance, noise = root @ root.T, rng.choice([0, 0.3, np.inf], (5, count)).repeat(sizes, 0)
+    block = Block(tuple(range(5)), sizes, covariance)
     with np.errstate(divide="ignore"):
-        pseudo, known = Pseudo(scores.T, 1 / noise[:, None]), np.where(noise, np.nan, scores)
-    given = Conditioned(Block(tuple(range(5)), (1,) * 5, covariance), known.T, pseudo)
-    others = [at for at in range(1, 5) if np.isfinite(noise[at])]
-    gain = np.linalg.solve(
-        (covariance + np.diag(noise))[np.ix_(others, others)], covariance[others, 0]
-    )
-    linear, precision = given.without(0, np.arange(1))
-    assert linear[0, 0] / precision[0, 0, 0] == pytest.approx(gain @ scores[0, others])
-    assert 1 / precision[0, 0, 0] == pytest.approx(covariance[0, 0] - gain @ covariance[others, 0])
+        given = Conditioned(block, np.where(noise, np.nan, scores), Pseudo(scores, 1 / noise))
+    for column, span in block.spans.items():
+        linear, precision = given.without(column, np.arange(count))
+        row = rng.integers(count)
+        others = np.setdiff1d(np.flatnonzero(np.isfinite(noise[:, row])), np.r_[span])
+        seen = (covariance + np.diag(noise[:, row]))[np.ix_(others, others)]
+        gain, left = (
+            np.linalg.solve(seen, covariance[others, span]).T,
+            np.linalg.inv(precision[row]),
+        )
+        assert left @ linear[row] == pytest.approx(gain @ scores[others, row], abs=1e-9)
+        assert left == pytest.approx(covariance[span, span] - gain @ covariance[others, span])
 
 
 @given(st.integers(0, 1000), st.integers(12, 400), st.sampled_from([None, 0, 1]))

@@ -14,6 +14,7 @@ from rda_core.models.data import complete
 from rda_core.profile.dependence import BLOCK_SIZE
 from rda_core.profile.source import Source
 from rda_core.restoration.corruption import Corruption
+from rda_core.restoration.intervals import lower_end
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.labels import Labels
 from rda_core.table.schema import Schema
@@ -100,6 +101,19 @@ def test_the_order_of_runtime_rows_does_not_change_the_adaptation(adapted):
     model, runtime = adapted
     again = rda.adapt(model, runtime[::-1])
     assert again.posterior_.corruption == model.posterior_.corruption
+
+
+@given(st.integers(0, 1000), st.sampled_from([0.25, 0.05, 0.001]), st.sampled_from([1e-3, 0.3, 5]))
+def test_an_intervals_end_is_the_mixtures_quantile(seed, tail, sd):
+    means = np.random.default_rng(seed).lognormal(size=(16, 20)).round()
+    ends = lower_end(means, np.full(20, sd), tail)
+    assert stats.norm.cdf(ends, means, sd).mean(0) == pytest.approx(tail, rel=0.01)
+
+
+def test_with_no_error_of_the_models_own_the_end_is_a_draw():
+    assert lower_end(np.array([[3.0, 2], [1, 2], [7, 2]]), np.zeros(2), 0.4) == pytest.approx(
+        [3, 2]
+    )
 
 
 def test_worth_asking_is_the_drop_in_deviation():

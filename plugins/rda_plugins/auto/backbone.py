@@ -11,7 +11,7 @@ from rda_core.models.data import TrainingData
 from rda_core.models.levels import CompactFeatures, column_owners
 from rda_core.protocols import Array, Capabilities, State
 from rda_core.regression.sample import Sample
-from rda_core.regression.uncertain import Gaps, Uncertain
+from rda_core.regression.uncertain import BinnedCells, Uncertain
 from rda_core.restoration.averaging import effects_of
 from rda_core.restoration.integration import dependence_costs, total_effects
 from rda_core.state import from_state, to_state
@@ -83,13 +83,13 @@ class Auto(Backbone):
         errors = self.errors_.setdefault((treated, control), Errors(self.stack_, treated, control))
         return np.asarray(np.sqrt(self._by_chunk(errors, features)))
 
-    def integrated_responses(self, rows: Array, gaps: Sequence[Gaps]) -> Array:
+    def integrated_responses(self, rows: Array, cells: Sequence[BinnedCells]) -> Array:
         marginals = self.posterior_.profile.marginals
-        bins = np.zeros((max(each.chances.shape[1] for each in gaps), rows.shape[1]))
-        for each in gaps:
+        bins = np.zeros((max(each.chances.shape[1] for each in cells), rows.shape[1]))
+        for each in cells:
             bins[: each.chances.shape[1], each.column] = marginals[each.column].bin_values
         values, by_bin = (self._inputs(self.schema_.features(r, "K")).T for r in (rows, bins))
-        outcomes = self.outcomes_(Uncertain(values, self.outcomes_.owners, by_bin, gaps))
+        outcomes = self.outcomes_(Uncertain(values, self.outcomes_.owners, by_bin, cells))
         return self.to_responses(outcomes, len(rows))
 
     @property

@@ -35,17 +35,14 @@ class IndexModel:
         )
 
     def expected(self, inputs: Uncertain, is_relative: bool = False) -> Array:
-        """`predict`, on average over the gaps, which leave the score about Gaussian."""
-
-        def read(values: Array) -> Array:
-            return index_inputs(values.T, self.used).T
-
+        """`predict`, on average over the open cells, which leave the score about Gaussian."""
+        mean, square = inputs.powers(lambda v: index_inputs(v.T, self.used).T, self.used, 2)
         direction, rate, curves, lines = _split(self.parameters, len(self.used), self.arms)
-        centred = inputs.mean(read, self.used).T - self.center
+        centred = mean.T - self.center
         bent = gaussian_mean(
             lambda score: _shapes(np.clip(score, *self.reach), rate) @ curves.T,
             centred @ direction,
-            direction**2 @ inputs.central_moments(read, self.used, 2)[0] if inputs.gaps else None,
+            direction**2 @ np.maximum(square - mean**2, 0) if inputs.open else None,
         )
         return np.asarray(bent + centred @ (lines[0] + lines[1:]).T)
 

@@ -67,5 +67,5 @@ def _add_tree(fields: dict[str, str], width: int, arms: Array, sums: dict[Produc
         sums[product] += rise
         return low
 
-    constant = leftmost(0 if features else -1, {}, arms.any(0))
+    constant = leftmost(0 if features else -1, {}, np.ones(len(arms), dtype=bool))
     sums[()] += constant
