@@ -43,7 +43,7 @@ def surprise(setting: Setting, groups: Array) -> Array:
         _piled_up(values, chances, groups, counts),
         _moved(sent, counts, total),
     ]
-    if setting.reading.unseen:
+    if any(unseen.total() > SURPRISING for unseen in setting.reading.unseen.values()):
         signs.append(total(np.array([each.is_unread for each in sent])))
     if len(setting.reading.places) < setting.reading.frame.shape[1]:
         # An absent column may be among the spare ones.

@@ -119,9 +119,8 @@ def _densities(
 
 
 def _ratio_alone(suspect: Suspect) -> Array:
-    values = suspect.sent.values
-    ratio = suspect.sent.marginal.alone.density(values) / suspect.given.density(values)
-    return np.where(np.isnan(values), 1, ratio)
+    alone, given = suspect.as_sent
+    return np.where(np.isnan(suspect.sent.values), 1, alone / given)
 
 
 def _gain(ratio: Array) -> float:

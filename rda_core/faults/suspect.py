@@ -63,6 +63,12 @@ class Suspect:
         return np.asarray(weights / weights.sum())
 
     @cached_property
+    def as_sent(self) -> Array:
+        """The density (2, cells) of each cell, were it true: alone, and given its row."""
+        priors = self.sent.marginal.alone, self.given
+        return np.array([prior.density(self.sent.values) for prior in priors])
+
+    @cached_property
     def commonest(self) -> tuple[Array, Array]:
         """The distinct values, the commonest first, and their counts."""
         values = self.sent.values

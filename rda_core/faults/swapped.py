@@ -14,6 +14,9 @@ from rda_core.faults.suspect import Suspect
 from rda_core.protocols import Array
 
 _MOST_SUSPECTS, _TRIED = 12, 3
+_RATES = np.array([[0.05], [0.3], [0.99]])
+# In nats for each row. The test puts a smaller gain down to the profile's errors.
+_LEAST_GAIN = 0.02
 
 
 class Swapped(RowFault):
@@ -57,7 +60,7 @@ class Swapped(RowFault):
                 fault = cls(first.sent.name, second.sent.name)
                 cost = 2 * np.log(len(batch.columns)) + (-2 if first.sent.is_number else 2)
                 is_read = is_alike or (np.isfinite(fault.undo(batch)).mean(0) > 0.5).all()
-                if is_read and gain > max(cost, 0):
+                if is_read and gain > cost + _LEAST_GAIN * len(batch.rows):
                     # Two flags may trade their shares in another population.
                     mimics_shift = is_alike and not first.sent.is_number
                     found.append((gain, Proposal(fault, cost, (1 - is_alike, 1), mimics_shift)))
@@ -85,12 +88,9 @@ def _read_as(own: Sent, other: Sent) -> Array:
 def _gain(first: Suspect, second: Suspect) -> float:
     """A rough log likelihood ratio, by the columns' own shapes or by the rest of the row."""
     one, other = first.sent.values, second.sent.values
-    gains = []
-    for own, its in (
-        (first.sent.marginal.alone, second.sent.marginal.alone),
-        (first.given, second.given),
-    ):
-        ratio = own.density(other) * its.density(one) / (own.density(one) * its.density(other))
-        ratio = ratio[~np.isnan(one + other)]
-        gains += [np.log1p(rate * (ratio - 1)).sum() for rate in (0.05, 0.3, 0.99)]
+    present, gains = ~np.isnan(one + other), []
+    priors = (first.sent.marginal.alone, second.sent.marginal.alone), (first.given, second.given)
+    for (own, its), true in zip(priors, first.as_sent * second.as_sent, strict=True):
+        ratio = (own.density(other) * its.density(one) / true)[present]
+        gains.append(np.log1p(_RATES * (ratio - 1)).sum(1).max())
     return float(max(gains))
