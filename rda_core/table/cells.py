@@ -75,9 +75,18 @@ def as_level(cell: Any) -> Level:
     return cell if isinstance(cell, bool | int | float) else str(cell).strip()
 
 
+def are_bits(values: Array) -> Array:
+    """Which numbers are 0, 1 or missing."""
+    return np.asarray((values == 0) | (values == 1) | np.isnan(values))
+
+
+def are_sas_zeros(values: Array) -> Array:
+    return (values > _SAS_ZERO[0]) & (values < _SAS_ZERO[1])
+
+
 def with_true_zeros(values: Array) -> Array:
     """The numbers with SAS's 5.4e-79 as 0."""
-    is_zero = (values > _SAS_ZERO[0]) & (values < _SAS_ZERO[1])
+    is_zero = are_sas_zeros(values)
     return np.where(is_zero, 0.0, values) if is_zero.any() else values
 
 

@@ -32,11 +32,10 @@ _REAL_DAYS = (-25_566, 84_006)
 
 @dataclass(frozen=True)
 class Distinct:
-    """A column's distinct `cells`, each row's position among them (-1 for a gap), and counts."""
+    """A column's distinct `cells`, and each row's position among them (-1 for a gap)."""
 
     cells: list[Any]
     positions: Array
-    counts: Array
 
     @classmethod
     def of(cls, objects: Any, name: str) -> Self:
@@ -46,12 +45,15 @@ class Distinct:
             positions, distinct = pd.factorize(objects)
         except TypeError as error:
             raise TypeError(f"column {name!r} must hold one value per cell: {error}") from None
-        counts = np.bincount(positions[positions >= 0], minlength=len(distinct))
-        return cls(distinct.tolist(), positions, counts)
+        return cls(distinct.tolist(), positions)
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.bincount(self.positions + 1, minlength=len(self.cells) + 1)[1:]
 
     def by_row(self, values: Array) -> Array:
         """One value for each distinct cell as one for each row, with NaN for a gap."""
-        return np.asarray(np.append(values, np.nan)[self.positions])
+        return np.asarray(np.append(values, np.nan).take(self.positions))
 
 
 @dataclass(frozen=True)
@@ -141,12 +143,19 @@ class Column:
                 codes[at] = unseen
         return found.by_row(codes), unread
 
+    def exact_codes(self, objects: Array) -> Array | None:
+        """The codes of a few cells, if each is NaN or a level as training spelled it."""
+        try:
+            return np.array([self._exact[cell] for cell in objects.tolist()], dtype=float)
+        except (KeyError, TypeError):
+            return None
+
     def encode_numbers(self, values: Array, unseen: float = np.nan) -> Coded:
         """`encode` for cells that are floats already."""
         if self.kind == "date":
             return self.encode_objects(values)
         # Most flags arrive as their own codes.
-        if self.levels == (0, 1) and ((values == 0) | (values == 1) | np.isnan(values)).all():
+        if self.levels == (0, 1) and cells.are_bits(values).all():
             return values, Counter()
         values = cells.with_true_zeros(values)
         if not self.is_discrete:
@@ -212,6 +221,10 @@ class Column:
             synonyms = {word: truths[truth] for word, truth in cells.TRUTH_WORDS.items()}
             tables[-1] = synonyms | tables[-1]
         return tables
+
+    @cached_property
+    def _exact(self) -> dict[Any, float]:
+        return {np.nan: np.nan, **self._codes[0]}
 
     @cached_property
     def _numeric_codes(self) -> tuple[Array, Array, Array]:

@@ -6,7 +6,7 @@ zero for a missing cell.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 
 from rda_core.protocols import Array
-from rda_core.table.column import LONG_COLUMN, Coded, Column
+from rda_core.table.coder import Coder
+from rda_core.table.column import Column
 from rda_core.table.frames import as_frame, header, listing, match_names
 from rda_core.table.limits import MAX_COLUMNS, MAX_FEATURES
 from rda_core.table.people import People
@@ -84,18 +85,21 @@ class Schema:
         """Code a table: by name where both sides have names, otherwise by position."""
         frame, named = as_frame(table.to_frame().T if self.is_one_row(table) else table)
         positions = self._locate(frame, named)
-        encode = _encoder(frame)
-        rows = np.full((len(frame), len(self.columns)), np.nan, order="F")
+        coder, rows = Coder(frame), np.empty((len(frame), len(self.columns)), order="F")
         absent, unseen = [], {}
-        for target, column in enumerate(self.columns):
+        for target in self._copy_own_codes(coder, positions, rows):
+            column = self.columns[target]
             sources = [positions[name] for name in self._aliases[target] if name in positions]
             if not sources:
                 absent.append(column.name)
+            coded: Array | float = np.nan
+            # A copy of the column fills its gaps.
             for source in reversed(sources):
-                codes, unread = encode(column, source)
-                np.copyto(rows[:, target], codes, where=~np.isnan(codes))
+                codes, unread = coder.encode(column, source)
+                coded = codes if source == sources[-1] else np.where(np.isnan(codes), coded, codes)
                 if unread:
                     unseen[column.name] = unread
+            rows[:, target] = coded
         return Reading(rows, tuple(absent), unseen, frame, positions)
 
     def is_one_row(self, table: Any) -> bool:
@@ -205,6 +209,26 @@ class Schema:
             np.array([column.scale for column in columns]),
         )
 
+    @cached_property
+    def _self_coding(self) -> tuple[dict[str, int], Array]:
+        """Where each number or 0/1 flag without a copy stands, and which columns have levels."""
+        targets = {
+            column.name: at
+            for at, column in enumerate(self.columns)
+            if (column.kind == "number" or column.levels == (0, 1)) and len(self._aliases[at]) == 1
+        }
+        return targets, np.array([column.is_discrete for column in self.columns])
+
+    def _copy_own_codes(self, coder: Coder, positions: dict[str, int], rows: Array) -> list[int]:
+        """Fill in the columns that arrive as their own codes, and return the others' positions."""
+        known, is_flag = self._self_coding
+        names = [name for name in known if name in positions and coder.is_numeric[positions[name]]]
+        targets = np.array([known[name] for name in names], dtype=int)
+        sources = [positions[name] for name in names]
+        is_done = np.zeros(len(self.columns), dtype=bool)
+        is_done[targets] = coder.copy_numbers(sources, rows, targets, is_flag[targets])
+        return list(np.flatnonzero(~is_done).tolist())
+
     def _locate(self, frame: pd.DataFrame, named: bool) -> dict[str, int]:
         offered = header(frame) if named else []
         if named and (self.named or set(offered) <= set(self.names)):
@@ -221,21 +245,3 @@ class Schema:
                 "names on both sides columns go by position, so put NaN in those that are absent"
             )
         return dict(zip(self.names, range(frame.shape[1]), strict=False))
-
-
-def _encoder(frame: pd.DataFrame) -> Callable[[Column, int], Coded]:
-    """Codes the frame's column at a position. Taking a Series costs more than coding a few rows."""
-    kinds = [dtype.kind for dtype in frame.dtypes.tolist()]
-    is_numeric = all(kind in "biuf" for kind in kinds)
-    cells = None
-    if is_numeric or len(frame) < LONG_COLUMN:
-        cells = frame.to_numpy(dtype=float if is_numeric else object, na_value=np.nan)
-
-    def encode(column: Column, at: int) -> Coded:
-        if cells is None or column.kind == "date" or kinds[at] in "mM":
-            return column.encode(frame.iloc[:, at], column.pool_code)
-        if kinds[at] in "biuf":
-            return column.encode_numbers(cells[:, at].astype(float, copy=False), column.pool_code)
-        return column.encode_objects(cells[:, at], column.pool_code)
-
-    return encode
