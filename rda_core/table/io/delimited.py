@@ -7,9 +7,9 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.csv
 
+from rda_core.table.io.buffers import holds_character
 from rda_core.table.io.dialect import Dialect
 from rda_core.table.io.layout import HEAD_ROWS, Layout, Record, is_filled, without_footer
-from rda_core.table.io.notation import holds_character
 from rda_core.table.io.source import TEXT, FileSource, text_batches
 from rda_core.table.io.text import TextFile
 
@@ -44,26 +44,29 @@ class DelimitedFile(FileSource):
         """
         done = 0
         if len(self.names) > 1 and not self._dialect.is_padded:
-            with self._text.open() as stream:
-                for _ in range(self._layout.last_line):
-                    stream.readline()
-                while block := stream.read(_BLOCK_CHARACTERS) + stream.readline():
-                    if (batch := self._plain_rows(block)) is None:
-                        break
-                    done += len(batch)
-                    yield batch
-                if done and not block:
+            for block in self._text.blocks(self._layout.last_line, _BLOCK_CHARACTERS):
+                if (batch := self._plain_rows(block)) is None:
+                    break
+                done += len(batch)
+                yield batch
+            else:
+                if done:
                     return
         rows = (self._layout.fitted(each, self._origin) for each in self._body())
         yield from text_batches(islice(rows, done, None), self.names)
 
-    def _plain_rows(self, block: str) -> pa.Table | None:
+    def _plain_rows(self, block: bytes) -> pa.Table | None:
         """The block's rows, if each is one line as wide as the header."""
+        is_quoted = b'"' in block
         try:
             rows = pyarrow.csv.read_csv(
-                pa.BufferReader(block.encode()),
-                pyarrow.csv.ReadOptions(column_names=self.names, block_size=_THREAD_BYTES),
-                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values='"' in block),
+                pa.BufferReader(block),
+                pyarrow.csv.ReadOptions(
+                    use_threads=len(block) > _THREAD_BYTES,
+                    block_size=_THREAD_BYTES,
+                    column_names=self.names,
+                ),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=is_quoted),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(self.names, TEXT),
@@ -73,7 +76,7 @@ class DelimitedFile(FileSource):
             )
         except pa.ArrowInvalid:
             return None
-        spans_lines = '"' in block and any(holds_character(c, "\n\r") for c in rows.columns)
+        spans_lines = is_quoted and any(holds_character(c, "\n\r") for c in rows.columns)
         return None if spans_lines else rows
 
     def _body(self) -> Iterator[Record]:

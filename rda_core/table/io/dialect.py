@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from typing import Self
 
 from rda_core.table.cells import starts_like_number
@@ -34,8 +34,13 @@ class Dialect:
     @classmethod
     def find(cls, lines: Sequence[str]) -> Self:
         """The dialect of a file that starts with these lines."""
-        offered = [cls(mark, is_padded) for mark in _SEPARATORS for is_padded in (True, False)]
-        misfits = {each: misfit for each in offered if (misfit := each._misfit(lines))}
+        text, misfits = "".join(lines), {}
+        for mark, is_padded in product(_SEPARATORS, (True, False)):
+            is_seen = mark in text and (not is_padded or f"{mark.strip(' ')} " in text)
+            if is_seen and (misfit := cls(mark, is_padded)._misfit(lines)):
+                misfits[cls(mark, is_padded)] = misfit
+                if not any(misfit):
+                    break
         return min(misfits, key=misfits.__getitem__, default=cls(_NONE))
 
     def records(self, lines: Iterable[str], strict: bool = True) -> Iterator[Record]:

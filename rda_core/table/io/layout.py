@@ -63,9 +63,10 @@ class Layout:
 
 def header_position(rows: Sequence[Row]) -> int:
     """A title or a row of group names is sparse; a header lacks at most an index's name."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    filled = [len([*filter(str.strip, row)]) for row in rows]
     # Not the fullest row, which may hold a stray cell.
-    full = np.quantile([count for count in filled if count > 1] or [1], 0.75, method="nearest")
+    counts = sorted(count for count in filled if count > 1) or [1]
+    full = counts[round(0.75 * (len(counts) - 1))]
     least = min(full, 0.75 * full + 0.25)
     at = next(n for n, row in enumerate(rows) if filled[n] + _has_index(row) >= least)
     # Numbers under a shorter row of names are data with too many cells.
@@ -74,7 +75,7 @@ def header_position(rows: Sequence[Row]) -> int:
 
 
 def is_filled(row: Sequence[str | None]) -> bool:
-    return any(cell and cell.strip() for cell in row)
+    return any(map(str.strip, filter(None, row)))
 
 
 def without_footer(read: Callable[[], Iterator[pa.Table]], origin: str) -> Iterator[pa.Table]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rda_core.table import cells
+from rda_core.table.io.buffers import holds_character
 
 _SAMPLE_CELLS = 300
 
@@ -44,6 +44,12 @@ def has_open_marks(table: pa.Table, separator: str | None) -> bool:
     return any(is_text(column) and holds_character(column, marks) for column in table.columns)
 
 
+def has_marked_numbers(table: pa.Table) -> bool:
+    """Whether a column of text has a comma or a point, and is mostly numbers."""
+    marked = (c for c in table.columns if is_text(c) and holds_character(c, ",."))
+    return any(cells.are_mostly_numbers(_sample(column)) for column in marked)
+
+
 def with_decimal_points(table: pa.Table, decimal_commas: Mapping[str, bool]) -> pa.Table:
     """The table with those columns' numbers written with a decimal point and no grouping."""
     for name, has_decimal_comma in decimal_commas.items():
@@ -63,18 +69,6 @@ def with_decimal_points(table: pa.Table, decimal_commas: Mapping[str, bool]) -> 
         rewritten = pc.if_else(comma, from_comma, from_point).take(pc.index_in(column, distinct))
         table = table.set_column(table.column_names.index(name), name, rewritten)
     return table
-
-
-def holds_character(column: pa.ChunkedArray, characters: str) -> bool:
-    """Whether any cell holds one of these ASCII characters, at the speed of a scan of memory."""
-    for chunk in column.cast(pa.large_string()).chunks:
-        _, offsets, data = chunk.buffers()
-        if len(chunk) and data:
-            start, end = np.frombuffer(offsets, np.int64)[[chunk.offset, chunk.offset + len(chunk)]]
-            text = data[start:end].to_pybytes()
-            if any(character in text for character in characters.encode()):
-                return True
-    return False
 
 
 def is_text(column: pa.ChunkedArray) -> bool:

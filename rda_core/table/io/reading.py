@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,9 +13,14 @@ from rda_core.table.io import value_labels
 from rda_core.table.io.delimited import DelimitedFile
 from rda_core.table.io.inference import typed
 from rda_core.table.io.json_lines import JsonLinesFile
-from rda_core.table.io.notation import find_decimal_commas, with_decimal_points
+from rda_core.table.io.notation import (
+    find_decimal_commas,
+    has_marked_numbers,
+    has_open_marks,
+    with_decimal_points,
+)
 from rda_core.table.io.parquet import ParquetFile
-from rda_core.table.io.source import FileSource
+from rda_core.table.io.source import TEXT, FileSource
 from rda_core.table.io.statistical import SUFFIXES, StatisticalFile
 from rda_core.table.io.text import TextFile
 from rda_core.table.io.workbook import Workbook
@@ -24,6 +28,8 @@ from rda_core.table.io.workbook import Workbook
 File = str | os.PathLike[str]
 
 _CHUNK_CELLS = 1_000_000
+# Threads gain nothing on shorter columns.
+_THREAD_ROWS = 10_000
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -59,12 +65,12 @@ class TableFile:
 
         A column of labelled codes is a category of its labels, unless it is among the `coded`.
         """
-        table = joined(list(self.source.batches(self.names if columns is None else columns)))
-        table = with_decimal_points(table, find_decimal_commas(table, self.source.separator, {}))
-        if self.source.is_text:
-            table = _without_empty_rows(table) if columns is None else table
-            with ThreadPoolExecutor(pa.cpu_count()) as pool:
-                table = pa.table(list(pool.map(typed, table.columns)), names=table.column_names)
+        cells = joined(list(self.source.batches(self.names if columns is None else columns)))
+        table, separator = self._typed(cells, columns is None), self.source.separator
+        # Between commas, only the columns that stayed text can show another notation.
+        if separator != "," or (has_open_marks(table, separator) and has_marked_numbers(table)):
+            settled = with_decimal_points(cells, find_decimal_commas(cells, separator, {}))
+            table = table if settled is cells else self._typed(settled, columns is None)
         levelled = [
             name
             for name, labels in self.source.labels.items()
@@ -79,6 +85,14 @@ class TableFile:
                 read = value_labels.as_labels if name in levelled else value_labels.as_amounts
                 table = table.set_column(at, name, read(table[name], labels))
         return table
+
+    def _typed(self, table: pa.Table, drops_empty_rows: bool) -> pa.Table:
+        if not self.source.is_text:
+            return table
+        table = _without_empty_rows(table) if drops_empty_rows else table
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            columns = (map if len(table) < _THREAD_ROWS else pool.map)(typed, table.columns)
+            return pa.table(list(columns), names=table.column_names)
 
 
 def read_table(path: File, encoding: str | None = None, sheet: str | None = None) -> pd.DataFrame:
@@ -135,11 +149,9 @@ def joined(tables: list[pa.Table]) -> pa.Table:
 
 def _without_empty_rows(table: pa.Table) -> pa.Table:
     """A row of dashes is as empty as one of bare separators."""
-    empty = pa.array(np.arange(len(table)))
+    is_empty, dash = pa.scalar(True), pa.scalar("-", TEXT)
     for cells in table.columns:
-        # Most rows are ruled out by the first column, and nothing else of them is looked at.
-        suspects = cells if len(empty) == len(table) else cells.take(empty)
-        empty = empty.filter(pc.is_in(suspects, pa.array([None, "-"], cells.type)).combine_chunks())
-        if not len(empty):
+        is_empty = pc.and_(is_empty, pc.or_kleene(cells.is_null(), pc.equal(cells, dash)))
+        if not pc.any(is_empty).as_py():
             return table
-    return table.take(np.delete(np.arange(len(table)), empty))
+    return table.filter(pc.invert(is_empty))

@@ -5,7 +5,9 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 
@@ -45,11 +47,28 @@ class TextFile:
                 "encoding, as in --encoding cp1252"
             ) from None
 
+    def blocks(self, skipped_lines: int, size: int) -> Iterator[bytes]:
+        """Whole lines in UTF-8, about `size` characters at a time."""
+        with self.open() as text:
+            skipped = "".join(islice(text, skipped_lines))
+            if self.encoding != "utf-8" or self.compression or not skipped.endswith("\n"):
+                while lines := text.read(size) + text.readline():
+                    yield lines.encode()
+                return
+            # These bytes need no decoding, only a check.
+            file = text.buffer
+            file.seek(0)
+            file.seek(len(skipped.encode()) + 3 * (file.read(3) == codecs.BOM_UTF8))
+            while block := file.read(size) + file.readline():
+                if not block.isascii():
+                    block.decode()
+                yield block
+
     @contextmanager
-    def _bytes(self) -> Iterator[pa.NativeFile]:
+    def _bytes(self) -> Iterator[BinaryIO]:
         try:
-            with self.path.open("rb") as file, pa.input_stream(file, self.compression) as stream:
-                yield stream
+            with self.path.open("rb") as file:
+                yield pa.input_stream(file, self.compression) if self.compression else file
         except OSError as error:
             raise OSError(f"cannot read {self.path}: {error}") from None
 
