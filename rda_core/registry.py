@@ -34,12 +34,15 @@ class Registry:
         self.problems: list[str] = []
         # Our own distribution goes first, so that a stranger cannot displace a built-in name.
         home = __name__.partition(".")[0]
-        for point in sorted(points, key=lambda p: (not _ships(p, home), _distribution(p), p.name)):
+        # Each look at a distribution's name parses its metadata.
+        named = [(_distribution(point), point) for point in points]
+        named.sort(key=lambda pair: (not _ships(pair[1], home), pair[0], pair[1].name))
+        for distribution, point in named:
             try:
-                self._register(point)
+                self._register(point, distribution)
             except (Exception, SystemExit) as error:
                 self.problems.append(
-                    f"plugin {point.name!r} of distribution {_distribution(point)!r} failed to "
+                    f"plugin {point.name!r} of distribution {distribution!r} failed to "
                     f"load: {type(error).__name__}: {error}"
                 )
 
@@ -69,7 +72,7 @@ class Registry:
                 f"{type(error).__name__}: {error}"
             ) from error
 
-    def _register(self, point: EntryPoint) -> None:
+    def _register(self, point: EntryPoint, distribution: str) -> None:
         # A manager for each plugin ties every answer and every error to its distribution.
         manager = pluggy.PluginManager("rda")
         manager.add_hookspecs(hookspecs)
@@ -85,7 +88,7 @@ class Registry:
             for name, target in answer.items()
         ]
         for kind, name, target in offered:
-            offer = Offer(target, _distribution(point))
+            offer = Offer(target, distribution)
             holder = self.offers[kind].setdefault(name, offer)
             if holder is not offer:
                 self.problems.append(

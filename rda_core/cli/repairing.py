@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rda_core.cli.runtime import Runtime, require_adapted
+from rda_core.protocols import Array
 from rda_core.table.frames import listing, match_names
 from rda_core.table.io.writing import check_writable_kind, write_chunks
 
@@ -49,7 +50,8 @@ def write_repairs(runtime: Runtime, output: Path, queries: Path) -> tuple[int, i
                     if ids
                     else pa.table({"row": counts[0] + 1 + np.arange(len(frame))})
                 )
-                asked = _queries(names, model.schema_.read(frame).places, frame, repaired, false)
+                places = model.schema_.read(frame[:0]).places
+                asked = _queries(names, places, frame, repaired, false)
                 spooled.append(Path(folder, str(len(spooled))))
                 with pa.ipc.new_file(spooled[-1], asked.schema) as writer:
                     writer.write_table(asked)
@@ -102,8 +104,8 @@ def _cells(cells: pd.Series, is_number: bool) -> pa.Array:
     )
 
 
-def _texts(cells: pd.Series) -> list[str | None]:
-    return [
-        None if pd.isna(cell) else f"{cell:.10g}" if isinstance(cell, float) else str(cell)
-        for cell in cells
-    ]
+def _texts(cells: pd.Series) -> Array:
+    """Each distinct cell is written once. A gap is None."""
+    positions, distinct = pd.factorize(cells)
+    texts = [f"{cell:.10g}" if isinstance(cell, float) else str(cell) for cell in distinct]
+    return np.array([*texts, None], dtype=object).take(positions)

@@ -23,6 +23,8 @@ from rda_core.table.io.runtime import RuntimeFile
 
 # A long file is also watched in up to this many stretches, each of this many rows or more.
 _STRETCHES, _STRETCH_ROWS = 20, 1_000
+# The search for faults reads at most 2,000 rows of a stretch.
+_WATCHED_ROWS = _STRETCHES * 2_000
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,9 @@ class Runtime:
 
     def _watch(self) -> None:
         """Refuse a file that the model would refuse, whole or in any long stretch."""
-        sample = self.sample[0]
+        # A small origin needs all the rows that it can get.
+        has_origins = getattr(self.model, "by", None) is not None
+        sample, _ = self.sample if has_origins else self.file.sample(self.seed, _WATCHED_ROWS)
         self.model.encode(sample)
         if (stretches := min(len(sample) // _STRETCH_ROWS, _STRETCHES)) > 1:
             with warnings.catch_warnings(action="ignore", category=RDAWarning):

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -255,9 +256,18 @@ def plain_numbers(series: pd.Series) -> Array | None:
         if pa.types.is_temporal(column.type):
             return None
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            # Most gaps are empty cells, and most numbers need no tidying.
+            with suppress(pa.ArrowInvalid):
+                return _floats(column, pc.equal(column, ""))
             column = pc.ascii_trim_whitespace(column)
             is_gap = pc.is_in(pc.ascii_lower(column), pa.array(cells.NUMBER_GAP_WORDS))
-            column = pc.if_else(is_gap, None, column)
+            return _floats(column, is_gap)
         return np.asarray(column.cast(pa.float64()), dtype=float)
     except (pa.ArrowException, OverflowError):
         return None
+
+
+def _floats(texts: pa.Array, is_gap: pa.Array) -> Array:
+    if pc.any(is_gap).as_py():
+        texts = pc.if_else(is_gap, None, texts)
+    return np.asarray(texts.cast(pa.float64()), dtype=float)

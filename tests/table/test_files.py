@@ -2,9 +2,11 @@
 
 import csv
 import gzip
+import io
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,7 +15,7 @@ from rda_core.protocols import RDAWarning
 from rda_core.table.io import delimited, reading, runtime
 from rda_core.table.io.reading import TableFile, read_table
 from rda_core.table.io.runtime import RuntimeFile
-from rda_core.table.io.writing import check_output, write_table
+from rda_core.table.io.writing import check_output, write_csv, write_table
 from rda_core.table.schema import Schema
 
 PLAIN = """id,age,income,region
@@ -171,7 +173,29 @@ def test_what_only_a_late_row_shows_still_counts(saved):
     assert table.iloc[-1].tolist() == ["007", "Köln"]
 
 
+@pytest.mark.parametrize("code", ["007", "-07", "+01.5", "0x1F", "1234567890123456", "9" * 25])
+@pytest.mark.parametrize("other", ["10", "0.5"])
+def test_digits_that_a_number_would_lose_stay_text(saved, code, other):
+    table = read_table(saved(f"a,b\n{other},0\n,-0\n{code},0.5\n0,0e1\n7,1e20\n"))
+    assert table["a"].dropna().tolist() == [other, code, "0", "7"]
+    assert table["b"].tolist() == [0, 0, 0.5, 0, 1e20]
+
+
+def test_a_quoted_comma_in_words_or_in_numbers(saved):
+    table = read_table(saved('who,dose,pay\n"Doe, J",1.5,"1,250"\n"Roe, K",2.25,"2,100"\n'))
+    assert table.to_numpy().tolist() == [["Doe, J", 1.5, 1250], ["Roe, K", 2.25, 2100]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_the_rows_start_right_after_a_header_with_accents(saved, encoding, end):
+    path = saved(end.join(["größe,ort", "1234,Köln", "5,Bonn"]).encode(encoding))
+    assert read_table(path, encoding).to_numpy().tolist() == [[1234, "Köln"], [5, "Bonn"]]
+
+
 def test_a_wrong_encoding_is_named(saved):
+    with pytest.raises(ValueError, match="is not utf-8 text"):
+        read_table(saved(("id,town\n" + "1,Bonn\n" * 5_000 + "2,Köln\n").encode("cp1252")), "utf-8")
     with pytest.raises(ValueError, match="is not utf-8 text"):
         read_table(saved(PLAIN.encode("cp1252")), "utf-8")
 
@@ -240,11 +264,13 @@ def test_no_chunk_reads_a_number_in_its_own_way(saved, cells, values):
         assert np.vstack(found).ravel().tolist() == values
 
 
-def test_a_long_file_is_sampled_evenly(tmp_path, monkeypatch):
-    monkeypatch.setattr(runtime, "_SAMPLE_CELLS", 0)
+@pytest.mark.parametrize(("cells", "enough"), [(0, None), (0, 100_000), (10**7, 20_000)])
+def test_a_long_file_is_sampled_evenly(tmp_path, monkeypatch, cells, enough):
+    monkeypatch.setattr(runtime, "_SAMPLE_CELLS", cells)
     table = pd.DataFrame({"share": np.linspace(0, 1, 250_000)})
     table.to_parquet(tmp_path / "long.parquet")
-    sample, count = RuntimeFile(tmp_path / "long.parquet", "utf-8", Schema.learn(table)).sample(0)
+    file = RuntimeFile(tmp_path / "long.parquet", "utf-8", Schema.learn(table))
+    sample, count = file.sample(0, enough)
     assert count == 250_000
     assert 20_000 <= len(sample) <= 30_000
     assert sample["share"].mean() == pytest.approx(0.5, abs=0.01)
@@ -281,3 +307,12 @@ def test_what_is_written_reads_back(tmp_path_factory, rows):
         write_table(frame, path)
         found = next(TableFile(path).chunks(["id", "effect"])).to_pydict()
         assert list(zip(found["id"], map(float, found["effect"]), strict=True)) == rows
+
+
+@given(st.lists(st.none() | st.text('a é,"\n', max_size=3), max_size=6), st.integers(1, 2))
+def test_cells_are_quoted_as_the_csv_module_quotes_them(cells, width):
+    names, ours, theirs = ['a,"', "b"][:width], io.StringIO(), io.StringIO()
+    table = pa.table([pa.array(cells, pa.string())] * width, names)
+    write_csv([table[:2], table[2:]], ours)
+    csv.writer(theirs, lineterminator="\n").writerows([names, *([cell] * width for cell in cells)])
+    assert ours.getvalue() == theirs.getvalue()

@@ -17,7 +17,7 @@ def text_bytes(cells: pa.LargeStringArray) -> tuple[bytes, Array]:
 
 
 def holds_character(column: pa.ChunkedArray, characters: str) -> bool:
-    """Whether any cell holds one of these ASCII characters."""
+    """Whether any cell holds one of these characters."""
     chunks = (column if column.type == TEXT else column.cast(TEXT)).chunks
-    sought = characters.encode()
+    sought = [character.encode() for character in characters]
     return any(character in text for text, _ in map(text_bytes, chunks) for character in sought)

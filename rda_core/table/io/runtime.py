@@ -76,9 +76,13 @@ class RuntimeFile(TableFile):
         total = None if self.count is None else -(-self.count // rows)
         return track(self.chunks(columns, rows), description, total)
 
-    def sample(self, seed: int) -> tuple[pd.DataFrame, int]:
-        """All rows in order, or a random choice of them if they are very many; and their count."""
+    def sample(self, seed: int, enough: int | None = None) -> tuple[pd.DataFrame, int]:
+        """All rows in order, or a random choice of at least `enough`; and their count.
+
+        No more are chosen than a bound on memory allows.
+        """
         most = max(_SAMPLE_CELLS // len(self.covariates), _LEAST_SAMPLE_ROWS)
+        most = min(most, enough or most)
         rng, count, threshold = np.random.default_rng(seed), 0, 1.0
         kept: list[pa.Table] = []
         keys = np.empty(0)

@@ -1,8 +1,7 @@
 """Writing a CSV or Parquet file: whole or not at all, and never over an input."""
 
-import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -14,14 +13,18 @@ import pyarrow.parquet as pq
 
 from rda_core.files import atomic_path, writable
 from rda_core.protocols import warn
+from rda_core.table.io.buffers import holds_character, text_bytes
 from rda_core.table.io.reading import File, is_parquet_name
+from rda_core.table.io.source import TEXT
 from rda_core.table.io.statistical import SUFFIXES
 from rda_core.table.io.text import COMPRESSIONS
 from rda_core.table.plain import printable
 
 _UNWRITTEN = SUFFIXES | {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".zip", ".xz"}
+_QUOTED = ',"\n'
+_SIGNS = "-=+@\uff1d\uff0b\uff0d\uff20"
 # A spreadsheet that splits on another separator starts a cell after that one too.
-_FORMULA = r"(^|[;\t\r\n])([\s\"]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
+_FORMULA = rf"(^|[;\t\r\n])([\s\"]*[{_SIGNS}])"
 _HARMLESS = r"^\s*[+-]?[\d.]*([eE][+-]?\d+)?\s*$"
 
 
@@ -70,12 +73,13 @@ def write_chunks(chunks: Iterable[pa.Table], path: File) -> None:
 
 def write_csv(chunks: Iterable[pa.Table], text: TextIO, is_terminal: bool = False) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    writer, defused = csv.writer(text, lineterminator="\n"), 0
+    defused = 0
     for number, chunk in enumerate(chunks):
-        header = [] if number else [_as_text(pa.array(chunk.column_names))[0]]
-        columns, counts = zip(*map(_as_text, chunk.columns), strict=True)
-        rows = chain(header, zip(*columns, strict=True))
-        writer.writerows(([printable(c or "") for c in r] for r in rows) if is_terminal else rows)
+        if not number:
+            names = (pa.chunked_array([[name]]) for name in chunk.column_names)
+            text.writelines(_lines([_as_text(name, is_terminal)[0] for name in names]))
+        columns, counts = zip(*(_as_text(c, is_terminal) for c in chunk.columns), strict=True)
+        text.writelines(_lines(columns))
         defused += sum(counts)
     if defused:
         warn(
@@ -84,17 +88,46 @@ def write_csv(chunks: Iterable[pa.Table], text: TextIO, is_terminal: bool = Fals
         )
 
 
-def _as_text(column: pa.Array | pa.ChunkedArray) -> tuple[list[str | None], int]:
+def _lines(columns: Sequence[pa.ChunkedArray]) -> Iterator[str]:
+    """The rows, many at a time. Arrow's own writer would quote every cell of text."""
+    rows = _joined(*columns, separator=",")
+    if len(columns) == 1:
+        # A blank line would be no row.
+        rows = pc.replace_substring_regex(rows, "^$", '""')
+    return (text_bytes(part)[0].decode() for part in _joined(rows, "\n").chunks)
+
+
+def _joined(*parts: pa.ChunkedArray | str, separator: str = "") -> pa.ChunkedArray:
+    """Row by row, with a null as an empty cell."""
+    cells = (pa.scalar(p, TEXT) if isinstance(p, str) else p for p in (*parts, separator))
+    return pc.binary_join_element_wise(*cells, null_handling="replace")
+
+
+def _as_text(column: pa.ChunkedArray, is_terminal: bool) -> tuple[pa.ChunkedArray, int]:
+    """The cells as the file holds them, and how many were formulas."""
     try:
-        cells = column.cast(pa.large_string())
+        cells = column.cast(TEXT)
     except pa.ArrowException:
         raise ValueError(f"CSV cannot hold {column.type} values; write a .parquet file") from None
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-        return cells.to_pylist(), 0
+        return cells, 0
+    cells, count = _without_formulas(cells)
+    if holds_character(cells, "\r"):
+        cells = pc.replace_substring_regex(cells, r"\r\n?", "\n")
+    if is_terminal:
+        cells = pa.chunked_array([[printable(cell or "") for cell in cells.to_pylist()]], TEXT)
+    if holds_character(cells, _QUOTED):
+        quoted = _joined('"', pc.replace_substring(cells, '"', '""'), '"')
+        cells = pc.if_else(pc.match_substring_regex(cells, f"[{_QUOTED}]"), quoted, cells)
+    return cells, count
+
+
+def _without_formulas(cells: pa.ChunkedArray) -> tuple[pa.ChunkedArray, int]:
+    if not holds_character(cells, _SIGNS):
+        return cells, 0
     is_formula = pc.and_not(
         pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _HARMLESS)
     )
     if count := pc.sum(is_formula).as_py():
         cells = pc.if_else(is_formula, pc.replace_substring_regex(cells, _FORMULA, r"\1'\2"), cells)
-    # The csv module quotes a line feed, but not a carriage return by itself.
-    return pc.replace_substring_regex(cells, r"\r\n?", "\n").to_pylist(), count or 0
+    return cells, count or 0
