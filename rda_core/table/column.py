@@ -146,8 +146,9 @@ class Column:
 
     def exact_codes(self, objects: Array) -> Array | None:
         """The codes of a few cells, if each is NaN or a level as training spelled it."""
+        codes = self._codes[0]
         try:
-            return np.array([self._exact[cell] for cell in objects.tolist()], dtype=float)
+            return np.array([cell if cell is np.nan else codes[cell] for cell in objects.tolist()])
         except (KeyError, TypeError):
             return None
 
@@ -222,10 +223,6 @@ class Column:
             synonyms = {word: truths[truth] for word, truth in cells.TRUTH_WORDS.items()}
             tables[-1] = synonyms | tables[-1]
         return tables
-
-    @cached_property
-    def _exact(self) -> dict[Any, float]:
-        return {np.nan: np.nan, **self._codes[0]}
 
     @cached_property
     def _numeric_codes(self) -> tuple[Array, Array, Array]:

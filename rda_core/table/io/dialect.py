@@ -36,9 +36,10 @@ class Dialect:
         """The dialect of a file that starts with these lines."""
         text, misfits = "".join(lines), {}
         for mark, is_padded in product(_SEPARATORS, (True, False)):
-            is_seen = mark in text and (not is_padded or f"{mark.strip(' ')} " in text)
-            if is_seen and (misfit := cls(mark, is_padded)._misfit(lines)):
-                misfits[cls(mark, is_padded)] = misfit
+            dialect, typed = cls(mark, is_padded), f"{mark} " if is_padded and mark != " " else mark
+            if typed in text and (misfit := dialect._misfit(lines)):
+                misfits[dialect] = misfit
+                # No later one can beat a perfect fit.
                 if not any(misfit):
                     break
         return min(misfits, key=misfits.__getitem__, default=cls(_NONE))

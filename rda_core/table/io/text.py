@@ -58,7 +58,8 @@ class TextFile:
             # These bytes need no decoding, only a check.
             file = text.buffer
             file.seek(0)
-            file.seek(len(skipped.encode()) + 3 * (file.read(3) == codecs.BOM_UTF8))
+            mark = codecs.BOM_UTF8 if file.read(3) == codecs.BOM_UTF8 else b""
+            file.seek(len(mark + skipped.encode()))
             while block := file.read(size) + file.readline():
                 if not block.isascii():
                     block.decode()
