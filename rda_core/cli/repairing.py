@@ -108,4 +108,4 @@ def _texts(cells: pd.Series) -> Array:
     """Each distinct cell is written once. A gap is None."""
     positions, distinct = pd.factorize(cells)
     texts = [f"{cell:.10g}" if isinstance(cell, float) else str(cell) for cell in distinct]
-    return np.array([*texts, None], dtype=object).take(positions)
+    return np.asarray(np.array([*texts, None], dtype=object)[positions])

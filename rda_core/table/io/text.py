@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import pyarrow as pa
 
@@ -56,7 +56,7 @@ class TextFile:
                     yield lines.encode()
                 return
             # These bytes need no decoding, only a check.
-            file = text.buffer
+            file = cast(BinaryIO, text.buffer)
             file.seek(0)
             mark = codecs.BOM_UTF8 if file.read(3) == codecs.BOM_UTF8 else b""
             file.seek(len(mark + skipped.encode()))
