@@ -1,9 +1,11 @@
 """`adapt`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,9 +26,11 @@ from rda_core.models.fitted import is_dask
 from rda_core.models.foreign import ForeignModel
 from rda_core.models.wrapping import as_backbone
 from rda_core.protocols import Array
-from rda_core.report.origins import Part
-from rda_core.report.report import Report
+from rda_core.report.part import Part
 from rda_core.table.cells import Level
+
+if TYPE_CHECKING:
+    from rda_core.report.report import Report
 
 
 def adapt(

@@ -1,9 +1,11 @@
 """The model that `adapt` returns."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,13 +22,15 @@ from rda_core.models.backbone import Backbone
 from rda_core.models.fitted import FittedModel, is_dask
 from rda_core.models.foreign import ForeignModel
 from rda_core.protocols import Array, warn
-from rda_core.report.origins import Part
-from rda_core.report.report import Report
+from rda_core.report.part import Part
 from rda_core.restoration.best_guess import as_table, judge_cells
 from rda_core.restoration.corruption import Corruption
 from rda_core.table.cells import Level
 from rda_core.table.frames import listing
 from rda_core.table.schema import Reading
+
+if TYPE_CHECKING:
+    from rda_core.report.report import Report
 
 # Fewer rows than this are each judged on their own.
 _LEAST_BATCH = 20
@@ -66,7 +70,7 @@ class AdaptedModel(FittedModel):
     @property
     def report(self) -> Report:
         """What was found in the runtime rows, what was done, and the expected error."""
-        if not isinstance(self._report, Report):
+        if callable(self._report):
             self._report = self._report()
         return self._report
 
@@ -184,13 +188,13 @@ class AdaptedModel(FittedModel):
             parts.append(Part(names[number], found.placed(names[number]), regime.method, at))
         return report_on(self.model, parts, self.by is not None)
 
-    def unchecked(self) -> "AdaptedModel":
+    def unchecked(self) -> AdaptedModel:
         """The same model, which answers any batch without looking whether it is stale."""
         return AdaptedModel(
             self.model, self.regime_, lambda: self.report, self.by, self.origins_, False
         )
 
-    def reporting(self, report: Callable[[], Report]) -> "AdaptedModel":
+    def reporting(self, report: Callable[[], Report]) -> AdaptedModel:
         """The same model with another report."""
         return AdaptedModel(
             self.model, self.regime_, report, self.by, self.origins_, self.is_checked

@@ -12,7 +12,6 @@ from rda_core.detection.setting import Setting
 from rda_core.methods.base import Method
 from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array, StaleError
-from rda_core.report.costs import effect_moments
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.schema import Reading
 
@@ -55,6 +54,8 @@ class Regime:
         )
         found = [c for c in found if c.is_plain and not set(c.fault.columns) <= in_order]
         if plain := [c for c in found if not c.has_gone or c.fault in heeded]:
+            from rda_core.report.costs import effect_moments
+
             few = take(sample, slice(SCREENED_ROWS))
             (before, _), (after, doubt) = (
                 effect_moments(model, p, few) for p in (posterior, now.posterior)

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TypeVar
 
-import numpy as np
-
 from rda_core import registry
 from rda_core.detection.admission import SELF_EVIDENT, Admission, Finding
 from rda_core.detection.evidence import Evidence
@@ -132,7 +130,7 @@ class _Search:
         self.open = {min(found.columns): found for found in decided.taken if not found.is_final}
         self.settle(final := [found for found in decided.taken if found.is_final])
         self.doubts = decided.doubts
-        # Among many faults, one that was fitted under the others and is beyond doubt stays as it is.
+        # Among many faults, one stays as it is once it is beyond doubt under the others.
         self.sure = {
             at: replace(cases[at], is_faulty=True)
             for at, found in self.open.items()
@@ -170,7 +168,7 @@ class _Search:
         )
 
     def _evidence(self, trial: ColumnTrial, usual: Collection[type]) -> list[Evidence]:
-        """For the `usual` kinds of fault, and for the others if those leave the shape unexplained."""
+        """For the `usual` kinds of fault, and for the others if those explain too little."""
         suspect, found = trial.suspect, self.open.get(trial.column)
         mended = {type(fault) for fault in self.settled if suspect.sent.name in fault.columns}
         has_cells = len(suspect.sample.values) >= LEAST_ROWS / 2

@@ -1,18 +1,16 @@
 """The report on a table from several origins: each one's own, and all of them together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from rda_core.detection.survey import Survey
-from rda_core.methods.base import Method
 from rda_core.models.backbone import Backbone
 from rda_core.progress import track
 from rda_core.protocols import Array
 from rda_core.report.findings import Adaptation, Bound, ColumnFinding
 from rda_core.report.measure import measure, restore
+from rda_core.report.part import Part
 from rda_core.report.population import ROWS, Training
 from rda_core.report.report import Report
 from rda_core.table.frames import listing
@@ -20,16 +18,6 @@ from rda_core.threads import single_threaded
 
 # Past this many origins, only the largest and some faulty ones get every figure.
 _MOST_IN_FULL = 12
-
-
-@dataclass(frozen=True)
-class Part:
-    """The survey of the rows at `positions`. `name` is None for those of no known origin."""
-
-    name: Any
-    found: Survey
-    method: Method
-    positions: Array
 
 
 @single_threaded()
