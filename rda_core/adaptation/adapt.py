@@ -17,7 +17,7 @@ from rda_core.detection.screen import usual_surprise
 from rda_core.detection.survey import Knowledge, Survey, survey
 from rda_core.faults.base import Fault
 from rda_core.methods.base import Method, Situation
-from rda_core.methods.restore import Restore
+from rda_core.methods.integrate import Integrate
 from rda_core.models import partitions
 from rda_core.models.backbone import Backbone, as_seed
 from rda_core.models.fitted import is_dask
@@ -140,7 +140,7 @@ class Request:
     def _learn_for(self, origins: Origins, names: Sequence[Level | None]) -> Regime:
         """For origins that send their rows in one way."""
         if not (sending := [name for name in names if name in origins.rows]):
-            return Regime(origins.found[names[0]].posterior, Restore(), None)
+            return Regime(origins.found[names[0]].posterior, Integrate(), None)
         found, where = origins.survey(sending), of_origins(sending)
         found.refuse_unknown_units(where)
         found.warn_of_unseen(where)

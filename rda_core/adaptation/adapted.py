@@ -237,7 +237,8 @@ class AdaptedModel(FittedModel):
     @property
     def for_effects(self) -> Self:
         adapted = object.__new__(type(self))
-        vars(adapted).update(vars(self), model=self.model.for_effects)
+        posterior = self.method.for_effects(self.posterior_)
+        vars(adapted).update(vars(self), model=self.model.for_effects, posterior_=posterior)
         return adapted
 
     @property

@@ -6,6 +6,7 @@ import numpy as np
 
 from rda_core.profile.protocol import Profile
 from rda_core.protocols import Array
+from rda_core.table.hashes import row_hashes
 from rda_core.table.schema import Reading
 
 SAMPLE_ROWS = 100_000
@@ -23,7 +24,7 @@ def take(reading: Reading, rows: Array | slice) -> Reading:
 
 def shuffled(rows: Array, seed: int, most: int | None = SAMPLE_ROWS) -> Array:
     """The positions of up to `most` rows, in an order that their contents decide."""
-    order = np.argsort(_keys(rows, seed))
+    order = np.argsort(row_hashes(rows, seed))
     return np.asarray(order[np.random.default_rng(seed).permutation(len(rows))[:most]])
 
 
@@ -42,16 +43,4 @@ def searched(profile: Profile, reading: Reading, order: Array) -> Reading:
 
 def _first_seen(rows: Array) -> Array:
     """The positions of the rows that repeat no earlier one."""
-    return np.sort(np.unique(_keys(rows, 0), return_index=True)[1])
-
-
-def _keys(rows: Array, seed: int) -> Array:
-    """A hash of each row."""
-    weights = np.random.default_rng(seed).integers(0, 2**62, (int(rows.shape[1]),)).tolist()
-    keys = np.zeros(len(rows), dtype=np.uint64)
-    for cells, weight in zip(rows.T, weights, strict=True):
-        bits = np.fmin(cells, 1e300).view(np.uint64)
-        bits ^= bits >> np.uint64(32)
-        bits *= np.uint64(weight | 1)
-        keys += bits
-    return keys
+    return np.sort(np.unique(row_hashes(rows), return_index=True)[1])

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TypeVar
 
-import numpy as np
-
 from rda_core import registry
 from rda_core.detection.admission import SELF_EVIDENT, Admission, Finding
 from rda_core.detection.evidence import Evidence

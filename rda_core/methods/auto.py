@@ -5,6 +5,7 @@ import numpy as np
 from rda_core.methods.base import Method, Situation
 from rda_core.methods.integrate import Integrate
 from rda_core.restoration.averaging import draw_counts, effects_of
+from rda_core.restoration.posterior import Posterior
 
 # In answers to one clean row: the work of teaching a student, and of weighing one doubted cell.
 _STUDENT_WORK, _DOUBT_WORK = 1_000_000, 1.5
@@ -20,8 +21,9 @@ class Auto(Integrate):
     @classmethod
     def learn(cls, situation: Situation) -> Method:
         model, posterior = situation.model, situation.posterior
-        if _work(situation) < _STUDENT_WORK:
-            return Integrate()
+        averaging = Integrate.learn(situation)
+        if _work(situation, averaging.for_effects(posterior)) < _STUDENT_WORK:
+            return averaging
         from rda_core.methods.replay import Replay, corrupt
 
         # Both candidates answer rows whose clean answers are known.
@@ -31,24 +33,31 @@ class Auto(Integrate):
             corrupt(model, posterior, clean, runtime, rng),
             effects_of(model.for_effects.clean_responses(clean)),
         )
-        replay, averaging = Replay.learn(situation), Integrate()
+        replay = Replay.learn(situation)
         quick, careful = (
-            np.mean((effects_of(method.responses(model.for_effects, posterior, rows)) - truth) ** 2)
+            np.mean(
+                (
+                    effects_of(
+                        method.responses(model.for_effects, method.for_effects(posterior), rows)
+                    )
+                    - truth
+                )
+                ** 2
+            )
             for method in (replay, averaging)
         )
         allowed = max(_ERROR_SHARE * careful, _SPREAD_SHARE * truth.var(0).mean())
         return replay if quick - careful <= allowed + 1e-10 * np.mean(truth**2) else averaging
 
 
-def _work(situation: Situation) -> float:
+def _work(situation: Situation, posterior: Posterior) -> float:
     """What averaging over all the rows takes, in answers of an ordinary model to one clean row.
 
     Measured times would make the choice, and so the effects, differ between runs.
     """
-    posterior = situation.posterior
     is_drawn = bool(posterior.repairs.by_row) or not situation.model.has_closed_form
     if not (is_drawn or posterior.repairs.by_cell):
         return 0.0
-    rows = posterior.blank(situation.rows[:_CHECKED_ROWS])
+    rows = posterior.blank(situation.sample(_CHECKED_ROWS))
     draws = (draw_counts(posterior, rows) - 1).mean() * is_drawn
     return float(situation.count * (draws + _DOUBT_WORK * posterior.doubted(rows).sum(1).mean()))

@@ -58,6 +58,10 @@ class Method(ABC):
     def learn(cls, situation: Situation) -> "Method":
         return cls()
 
+    def for_effects(self, posterior: Posterior) -> Posterior:
+        """The posterior to use where only effects are asked for."""
+        return posterior
+
     @abstractmethod
     def responses(self, model: Backbone, posterior: Posterior, rows: Array) -> Array:
         """For coded `rows`: (rows, arms), whose differences are the effects."""

@@ -203,7 +203,17 @@ class FittedModel(ABC):
         self.check_fitted()
         if not self.capabilities.potential_outcomes:
             raise TypeError("this model estimates effects only, not the outcome under each arm")
-        responses = self.answer(X, lambda model, rows: model.responses(rows))
+
+        def outcomes(model: FittedModel, rows: Array) -> Array:
+            responses, quick = model.responses(rows), model.for_effects
+            if quick.posterior_ is model.posterior_:
+                return responses
+            # The arms must differ by just what `effect` says.
+            effects = quick.responses(rows)
+            responses = effects + (responses - effects).mean(1, keepdims=True)
+            return np.clip(responses, 0, 1) if self.is_binary_ else responses
+
+        responses = self.answer(X, outcomes)
         return pd.DataFrame(
             responses, index=_index(self.schema_, X), columns=list(self.arms_.labels)
         )
@@ -344,9 +354,9 @@ class FittedModel(ABC):
 
         def put(model: FittedModel, rows: Array, pair: Pair, at: Array | None = None) -> Array:
             model = model.unadapted.variant(
-                model.for_effects, pair.doses, None if cells is None else cells.iloc[at]
+                model, pair.doses, None if cells is None else cells.iloc[at]
             )
-            return ask(model, rows, pair.arm, pair.base)
+            return ask(model.for_effects, rows, pair.arm, pair.base)
 
         if cells is None and contrasts.pair_of_row is None:
             return contrasts.scaled(self.answer(X, partial(put, pair=contrasts.pairs[0])))

@@ -3,7 +3,7 @@
 Doubted cells exchange messages through the Gaussian by expectation propagation (Minka 2001).
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -90,23 +90,28 @@ class GaussianProfile:
                 yield column, Message.join(found)
 
     def open_cells(
-        self, rows: Array, doubts: Doubts, draws: int, randomness: int | np.random.Generator
+        self,
+        rows: Array,
+        columns: Collection[int],
+        doubts: Doubts,
+        draws: int,
+        randomness: int | np.random.Generator,
     ) -> Iterator[OpenCells]:
         trusted = _trusted(rows, doubts)
         for block in self.blocks:
-            for chunk in block.chunks(trusted):
-                known = trusted[chunk]
-                given = self._condition(block, rows[chunk], known, doubts)
+            wanted = [column for column in block.columns if column in columns]
+            needy = np.flatnonzero(np.isnan(trusted.T[wanted]).any(0))
+            sent, known = (each.T.take(needy, axis=1).T for each in (rows, trusted))
+            for chunk in block.chunks(known):
+                given = self._condition(block, sent[chunk], known[chunk], doubts)
                 drawn = given.deviations(_normals(given, draws, randomness)) if draws else None
-                for column, span in block.spans.items():
-                    if len(at := np.flatnonzero(given.is_open[span.start])):
-                        message, which = _rounded(
-                            self._message(given, column, at, known),
-                            np.isnan(rows[chunk, column][at]),
-                        )
+                for column in wanted:
+                    if len(at := np.flatnonzero(np.isnan(known[chunk, column]))):
+                        message = self._message(given, column, at, known[chunk])
+                        message, which = _rounded(message, np.isnan(sent[chunk, column][at]))
                         along = None if drawn is None else self._along(given, column, at, drawn)
                         prior = self.marginals[column].given(message)
-                        yield OpenCells(column, chunk.start + at, prior, which, along)
+                        yield OpenCells(column, needy[chunk][at], prior, which, along)
 
     def _along(self, given: Conditioned, column: int, at: Array, drawn: Array) -> Array:
         """A column's deviations (draws, rows), standardised, in the direction of its values."""

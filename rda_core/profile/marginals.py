@@ -87,6 +87,13 @@ class BaseMarginal(ABC):
         return self.snap(np.where(np.isnan(self.alone.points), self.centres, self.alone.points))
 
     @cached_property
+    def typical(self) -> float:
+        """The median of a number, or the commonest level."""
+        chances = self.alone.chances[0]
+        at = chances.argmax() if self.size > 1 else np.searchsorted(chances.cumsum(), 0.5)
+        return float(self.bin_values[at])
+
+    @cached_property
     def mode(self) -> float:
         at = (self.alone.chances[0] / np.diff(self.alone.edges)).argmax()
         return float(self.centres[at] if np.isnan(self.alone.points[at]) else self.alone.points[at])

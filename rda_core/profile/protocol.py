@@ -1,6 +1,6 @@
 """What detection and restoration ask of a model of true rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -63,11 +63,16 @@ class Profile(Protocol):
         """Each of these columns, in any order, with its distribution given each row's others."""
 
     def open_cells(
-        self, rows: Array, doubts: Doubts, draws: int, randomness: int | np.random.Generator
+        self,
+        rows: Array,
+        columns: Collection[int],
+        doubts: Doubts,
+        draws: int,
+        randomness: int | np.random.Generator,
     ) -> Iterator[OpenCells]:
-        """Every cell that is not known. Under a seed, all rows share their random numbers.
+        """Each cell of these columns that is not known.
 
-        With no `draws` there are no deviations.
+        Under a seed, all rows share their random numbers. With no `draws` there are no deviations.
         """
 
 

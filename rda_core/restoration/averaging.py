@@ -36,7 +36,8 @@ def over_draws(
 
     def draw(chunk: tuple[Array, int]) -> tuple[Array, Array, Array, Array | None]:
         at, count = chunk
-        drawn = rows[at][:, None] if count == 1 else posterior.draws(rows[at], count)
+        own = rows.T.take(at, axis=1).T
+        drawn = posterior.filled(own)[:, None] if count == 1 else posterior.draws(own, count)
         return at, drawn, *_distinct(drawn if answer else drawn[:, :1])
 
     # A stranger's model may not bear threads, so only the drawing has them.
@@ -51,7 +52,7 @@ def over_draws(
 
 def draw_counts(posterior: Posterior, rows: Array, least: int = 0) -> Array:
     """How many draws `over_draws` gives each of the blanked rows."""
-    gaps, is_trusted = np.isnan(rows).sum(1), posterior.is_trusted(rows)
+    gaps, is_trusted = posterior.gaps(rows).sum(1), posterior.is_trusted(rows)
     counts = np.where(is_trusted & (gaps <= _FEW_GAPS), _FEW_DRAWS, _MORE_DRAWS)
     return np.where(is_trusted & (gaps == 0), 1, np.maximum(counts, least))
 

@@ -4,7 +4,7 @@ Draws follow each cell's own belief exactly, tied together by the profile's corr
 uses the same random numbers, so its draws depend on nothing but the row.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from rda_core.faults.base import Fault
 from rda_core.profile.distributions import Histogram, choose
-from rda_core.profile.protocol import Profile, joint_density
+from rda_core.profile.protocol import OpenCells, Profile, joint_density
 from rda_core.protocols import Array
 from rda_core.restoration.beliefs import Belief, believe
 from rda_core.restoration.corruption import Corruption, Repairs
@@ -24,11 +24,15 @@ DRAWS = 64
 
 @dataclass(frozen=True)
 class Posterior:
-    """Its methods take rows that `repairs.undo` and then `blank` have prepared."""
+    """Its methods take rows that `repairs.undo` and then `blank` have prepared.
+
+    A gap in an `unread` column is not drawn, but takes a typical value.
+    """
 
     profile: Profile
     corruption: Corruption
     seed: int = 0
+    unread: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, profile: Profile, seed: int = 0) -> "Posterior":
@@ -56,9 +60,30 @@ class Posterior:
     def blank(self, rows: Array) -> Array:
         return self.repairs.blank(rows)
 
+    def gaps(self, rows: Array) -> Array:
+        """Which missing cells are drawn."""
+        gaps = np.isnan(rows)
+        gaps[:, self.unread] = False
+        return np.asarray(gaps)
+
+    def filled(self, rows: Array) -> Array:
+        """A copy of the rows without the other missing cells."""
+        rows = rows.copy(order="K")
+        for column in self.unread:
+            cells = rows[:, column]
+            cells[np.flatnonzero(np.isnan(cells))] = self.profile.marginals[column].typical
+        return rows
+
+    def open_cells(
+        self, rows: Array, draws: int, rng: np.random.Generator | None
+    ) -> Iterator[OpenCells]:
+        """The cells that are missing or doubted, outside the `unread` columns."""
+        columns = set(range(rows.shape[1])) - set(self.unread)
+        return self.profile.open_cells(rows, columns, self, draws, rng or self.seed)
+
     def is_certain(self, rows: Array) -> Array:
         """Which rows are complete and trusted."""
-        return np.asarray(self.is_trusted(rows) & ~np.isnan(rows).any(1))
+        return np.asarray(self.is_trusted(rows) & ~self.gaps(rows).any(1))
 
     def is_trusted(self, rows: Array) -> Array:
         """Which rows have no cell that may be false."""
@@ -140,11 +165,9 @@ class Posterior:
     def _draw_cells(self, rows: Array, count: int, rng: np.random.Generator | None) -> Array:
         """(columns, count, rows)."""
         draws = np.empty((rows.shape[1], count, len(rows)))
-        draws[:] = rows.T[:, None, :]
+        draws[:] = self.filled(rows).T[:, None, :]
         indicators = {at: rows[:, at].copy() for g in self.profile.one_hots for at in g.columns}
-        for column, at, priors, which, deviations in self.profile.open_cells(
-            rows, self, count, rng or self.seed
-        ):
+        for column, at, priors, which, deviations in self.open_cells(rows, count, rng):
             assert deviations is not None
             cells, is_even = rows[at, column], rng is None or column in indicators
             if is_even and column not in self.repairs.by_cell:

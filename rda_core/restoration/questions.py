@@ -12,7 +12,7 @@ _QUESTION_DRAWS = 128
 
 def narrowing(posterior: Posterior, rows: Array, effect: Answer) -> Array:
     """For each missing cell, by how much its true value would lower the effect's deviation."""
-    gaps = np.isnan(posterior.blank(rows))
+    gaps = posterior.gaps(posterior.blank(rows))
     gappy = np.flatnonzero(gaps.any(1))
     gains = np.zeros(rows.shape)
     for at, drawn, answers in over_draws(posterior, rows[gappy], effect, _QUESTION_DRAWS):

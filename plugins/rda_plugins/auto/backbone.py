@@ -13,7 +13,7 @@ from rda_core.protocols import Array, Capabilities, State
 from rda_core.regression.sample import Sample
 from rda_core.regression.uncertain import BinnedCells, Uncertain
 from rda_core.restoration.averaging import effects_of
-from rda_core.restoration.integration import dependence_costs, total_effects
+from rda_core.restoration.sensitivity import dependence_costs, probe_count, total_effects
 from rda_core.state import from_state, to_state
 from rda_core.table.limits import MIN_GROUP
 from rda_core.threads import in_parallel, single_threaded
@@ -116,8 +116,10 @@ class Auto(Backbone):
         self.effects_ = self.outcomes_ if self.is_binary_ else Outcomes(stack, owners, True)
         self.errors_: dict[tuple[int, int], Errors] = {}
         profile = self.posterior_.profile
-        self.total_effects_ = total_effects(profile, self._probed) if effects is None else effects
-        self.dependence_costs_ = dependence_costs(profile, self.total_effects_)
+        if effects is None:
+            probes = profile.sample(probe_count(profile), np.random.default_rng(0))
+            effects = total_effects(probes, self._probed)
+        self.total_effects_, self.dependence_costs_ = effects, dependence_costs(profile, effects)
 
     def _probed(self, rows: Array) -> Array:
         """The control's outcome and each effect."""
