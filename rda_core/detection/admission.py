@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import expit
 
-from rda_core.detection.pooling import ACCEPTED, Verdict
-from rda_core.faults.base import Fault, significant
+from rda_core.detection.pooling import ACCEPTED, SELF_EVIDENT, Verdict
+from rda_core.detection.trials import ColumnTrial, RowTrial
+from rda_core.faults.base import Fault, RowFault, significant
 from rda_core.protocols import Array
+from rda_core.restoration.corruption import is_undone
 
-# In nats: a fault with this much in its favour from its column's shape alone is no other's echo.
-SELF_EVIDENT = 15.0
 # Columns tied this closely can make each other look false.
 _ENTANGLED = 0.3
 _LEAST_DOUBT = 0.05
@@ -27,6 +27,13 @@ class Finding:
     is_final: bool
     is_far: bool
 
+    @classmethod
+    def of(cls, trial: ColumnTrial | RowTrial, verdict: Verdict) -> "Finding":
+        fault = trial.fitted(verdict.evidence.proposal.fault, significant(verdict.rate, 3))  # type: ignore[arg-type]
+        columns = frozenset(trial.setting.posterior.corruption.positions(fault))
+        is_final = isinstance(fault, RowFault) or is_undone(fault, trial.setting.tested)
+        return cls(fault, verdict, columns, is_final, trial.trial.is_far)
+
     @property
     def is_self_evident(self) -> bool:
         return self.verdict.gain_alone > SELF_EVIDENT
@@ -36,7 +43,7 @@ class Finding:
         """Whether the column's shape shows it beyond doubt, and is not just a population's."""
         verdict = self.verdict
         is_mainly_shape = self.is_final or verdict.gain_alone > verdict.gain / 2
-        return is_mainly_shape and min(verdict.odds, verdict.gain_alone) > SELF_EVIDENT
+        return is_mainly_shape and verdict.is_beyond_doubt
 
     @property
     def chance(self) -> float:
@@ -54,7 +61,7 @@ class Admission:
     waiting: int = 0
 
     def decide(self, findings: Sequence[Finding], earlier: Collection[int]) -> "Admission":
-        """`earlier` are the columns whose faults the round's messages already allowed for."""
+        """Doubtful faults in the `earlier` columns are no echoes, and need not wait."""
         new: list[Finding] = []
         for found in _ranked(findings):
             if any(found.columns & other.columns for other in self.taken):

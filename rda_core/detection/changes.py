@@ -6,7 +6,8 @@ import numpy as np
 
 from rda_core.detection.admission import Finding
 from rda_core.detection.evidence import Likelihood
-from rda_core.detection.search import LEAST_ROWS, Detection, detect
+from rda_core.detection.inquiry import LEAST_ROWS
+from rda_core.detection.search import Detection, detect
 from rda_core.detection.selection import selection_gain
 from rda_core.detection.setting import Setting
 from rda_core.detection.trials import ColumnTrial, trial_of

@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rda_core.detection.evidence import RATES
+from rda_core.detection.inquiry import evident
 from rda_core.detection.pooling import Case
 from rda_core.detection.sampling import searched, take
 from rda_core.detection.screen import SURPRISING, surprise
-from rda_core.detection.search import Detection, detect, evident
+from rda_core.detection.search import Detection, detect
 from rda_core.detection.setting import Setting
 from rda_core.detection.trials import ColumnTrial, trial_of
 from rda_core.faults.base import CellFault, Fault, Proposal, significant

@@ -29,6 +29,8 @@ _COMMON_RATES = RATES[(RATES > 0.02) & (RATES < 0.5)]
 _ONE_COLUMN = 2.0
 # The log odds from which a fault in under half the rows is used. Its rate shrinks with them.
 ACCEPTED = -1.0
+# In nats: a fault with this much in its favour from its column's shape alone is no other's echo.
+SELF_EVIDENT = 15.0
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,11 @@ class Verdict:
     lenient_odds: float
     gain: float
     gain_alone: float
+
+    @property
+    def is_beyond_doubt(self) -> bool:
+        """Whether the whole test, and the column's shape alone, both leave no doubt of it."""
+        return min(self.odds, self.gain_alone) > SELF_EVIDENT
 
 
 def pool(cases: Sequence[Case], drift: int | None = None) -> tuple[int, list[Verdict | None]]:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from rda_core.detection.changes import PLAIN, refutation
+from rda_core.detection.inquiry import LEAST_ROWS
 from rda_core.detection.sampling import searched, shuffled, take
-from rda_core.detection.search import LEAST_ROWS, Detection, detect
+from rda_core.detection.search import Detection, detect
 from rda_core.detection.setting import Setting
 from rda_core.detection.units import check_units
 from rda_core.faults.base import Fault

@@ -21,16 +21,16 @@ _COST_CELLS = 20_000
 
 @dataclass(frozen=True)
 class Costs:
-    """A model and a method, tried on the first `count` rows of a survey's sample."""
+    """A model and a method, with what `try_out` gave for the first rows of a survey's sample."""
 
     found: Survey
     model: Backbone
     method: Method
-    count: int = ROWS
+    tried: Array
 
     def of_doubt(self, doubt: Doubt) -> float:
         """By how much the effects would move, were the other reading the right one."""
-        (mean, variance), other = self._moments, doubt.applied_to(self.found.posterior)
+        (mean, variance), other = self.tried[:2], doubt.applied_to(self.found.posterior)
         other_mean, other_variance = effect_moments(self.model, other, self._sample)
         return float(
             np.sqrt(np.mean((other_mean - mean) ** 2) + max(np.mean(other_variance - variance), 0))
@@ -38,19 +38,18 @@ class Costs:
 
     def adaptation(self, doubted: float, source: Array | None, restored: Array) -> Adaptation:
         """`doubted` is the mean square that other readings add. `source` rows add the bounds."""
-        (mean, variance), model, method = self._moments, self.model, self.method
+        (mean, variance, adapted, unadapted), model, method = self.tried, self.model, self.method
 
-        def expected_error(responses: Array) -> float:
-            return float(np.sqrt(np.mean((effects_of(responses) - mean) ** 2 + variance) + doubted))
+        def expected_error(effects: Array) -> float:
+            return float(np.sqrt(np.mean((effects - mean) ** 2 + variance) + doubted))
 
         alignment = getattr(method, "alignment", None)
         history = alignment.history if alignment else model.history_
-        rows = method.rows(self.found.posterior, self._sample)
         return Adaptation(
             method.name,
             method.action,
-            expected_error(method.responses(model, self.found.posterior, rows)),
-            expected_error(model.responses(self._sample.rows)),
+            expected_error(adapted),
+            expected_error(unadapted),
             float(np.sqrt(np.mean(mean.var(0) + variance.mean(0)))),
             float(np.sqrt(np.mean(mean**2 + variance))),
             *(
@@ -88,11 +87,7 @@ class Costs:
 
     @cached_property
     def _sample(self) -> Reading:
-        return self.found.sample(self.count)
-
-    @cached_property
-    def _moments(self) -> Array:
-        return effect_moments(self.model, self.found.posterior, self._sample)
+        return self.found.sample(self.tried.shape[1])
 
     def _bounds(self, source: Array, restored: Array) -> tuple[Bound, Bound]:
         model, method, nan = self.model, self.method, float("nan")
@@ -116,6 +111,13 @@ class Costs:
         return before, Bound(
             factual + float((drift**2).mean(0).sum()), arm_distance, runtime_distance
         )
+
+
+def try_out(model: Backbone, method: Method, posterior: Posterior, reading: Reading) -> Array:
+    """The `effect_moments`, then the adapted and the unadapted effects: (4, rows, further arms)."""
+    adapted = method.responses(model, posterior, method.rows(posterior, reading))
+    answers = effects_of(np.array([adapted, model.responses(reading.rows)]))
+    return np.concatenate([effect_moments(model, posterior, reading), answers])
 
 
 def effect_moments(model: Backbone, posterior: Posterior, reading: Reading) -> Array:

@@ -1,5 +1,7 @@
 """Computing a report from a survey of the runtime rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rda_core.detection.survey import Survey
@@ -13,14 +15,21 @@ from rda_core.report.findings import Alternative
 from rda_core.report.population import Training
 from rda_core.report.report import Report
 from rda_core.report.support import is_improbable, is_outside_range
+from rda_core.restoration.posterior import Posterior
 from rda_core.threads import single_threaded
 
 _MOST_JUDGED_ROWS = 20_000
-_BRIEF_ROWS = 40
 _MOST_DOUBTS = 8
 # A doubt that a later batch cannot settle is a change if it moves effects by this many times
 # what is material.
 _TELLING = 2
+
+
+class Brief(NamedTuple):
+    """What `restore` and `costs.try_out` gave for the first rows of a survey's sample."""
+
+    restored: Array
+    tried: Array
 
 
 @single_threaded()
@@ -29,11 +38,11 @@ def measure(
     training: Training,
     model: Backbone | None = None,
     method: Method | None = None,
-    is_brief: bool = False,
+    brief: Brief | None = None,
 ) -> Report:
-    """A brief report, for one of many origins, leaves out the figures that are slow to find."""
-    posterior, nan = found.posterior, float("nan")
-    restored = restore(found, _BRIEF_ROWS if is_brief else population.ROWS)
+    """A `brief` report, for one of many origins, leaves out the figures that are slow to find."""
+    posterior, nan, is_brief = found.posterior, float("nan"), brief is not None
+    restored = brief.restored if brief else restore(posterior, found.rows[: population.ROWS])
     sent = found.sample(len(restored)).rows
     outside = is_outside_range(posterior, found.all_rows)
     is_outside = np.asarray(outside.any(1))
@@ -42,7 +51,12 @@ def measure(
 
     priced = None
     if model is not None and method is not None:
-        priced = costs.Costs(found, model, method, _BRIEF_ROWS if is_brief else costs.ROWS)
+        tried = (
+            brief.tried
+            if brief
+            else costs.try_out(model, method, posterior, found.sample(costs.ROWS))
+        )
+        priced = costs.Costs(found, model, method, tried)
     doubts = sorted(found.doubts, key=lambda doubt: -doubt.chance)[:_MOST_DOUBTS]
     others = [
         Alternative(
@@ -86,7 +100,6 @@ def measure(
     )
 
 
-def restore(found: Survey, count: int) -> Array:
-    """One posterior draw for each of the first rows of the survey's sample."""
-    rng = np.random.default_rng(found.posterior.seed)
-    return found.posterior.draw_each(found.posterior.blank(found.rows[:count]), rng)
+def restore(posterior: Posterior, rows: Array) -> Array:
+    """One posterior draw for each coded row."""
+    return posterior.draw_each(posterior.blank(rows), np.random.default_rng(posterior.seed))

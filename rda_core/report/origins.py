@@ -1,15 +1,19 @@
 """The report on a table from several origins: each one's own, and all of them together."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rda_core.models.backbone import Backbone
 from rda_core.progress import track
 from rda_core.protocols import Array
+from rda_core.report.costs import try_out
 from rda_core.report.findings import Adaptation, Bound, ColumnFinding
-from rda_core.report.measure import measure, restore
+from rda_core.report.measure import Brief, measure, restore
 from rda_core.report.part import Part
 from rda_core.report.population import ROWS, Training
 from rda_core.report.report import Report
@@ -18,6 +22,7 @@ from rda_core.threads import single_threaded
 
 # Past this many origins, only the largest and some faulty ones get every figure.
 _MOST_IN_FULL = 12
+_BRIEF_ROWS = 40
 
 
 @single_threaded()
@@ -25,20 +30,23 @@ def measure_by(parts: Sequence[Part], training: Training, model: Backbone) -> Re
     def prominence(part: Part) -> tuple[bool, int]:
         return bool(part.found.posterior.corruption.faults), part.found.count
 
-    full = [id(part) for part in sorted(parts, key=prominence, reverse=True)[:_MOST_IN_FULL]]
+    ranked = sorted(parts, key=prominence, reverse=True)
+    briefs = _briefs(ranked[_MOST_IN_FULL:], model)
     reports = [
-        measure(part.found, training, model, part.method, id(part) not in full)
+        measure(part.found, training, model, part.method, briefs.get(part.name))
         for part in track(parts, "Reporting on each origin")
     ]
     counts = np.array([report.runtime_rows for report in reports])
     shares = counts / counts.sum()
-    drawn = [
-        restore(part.found, int(np.ceil(ROWS * share)))
-        for part, share in zip(parts, shares, strict=True)
-    ]
-    sent = np.vstack(
-        [part.found.sample(len(own)).rows for part, own in zip(parts, drawn, strict=True)]
+    # Each origin gives its share of the rows that stand for the whole table.
+    sizes = dict(
+        zip((part.name for part in parts), np.ceil(ROWS * shares).astype(int), strict=True)
     )
+    sent = np.vstack([p.found.reading.rows[p.found.order[: sizes[p.name]]] for p in parts])
+    drawn = [
+        restore(alike[0].found.posterior, np.vstack([p.found.rows[: sizes[p.name]] for p in alike]))
+        for alike in _alike(parts)
+    ]
     named = {
         part.name: report
         for part, report in zip(parts, reports, strict=True)
@@ -74,6 +82,31 @@ def measure_by(parts: Sequence[Part], training: Training, model: Backbone) -> Re
         origins=tuple(named),
         origin_reports=tuple(named.values()),
     )
+
+
+def _briefs(parts: Sequence[Part], model: Backbone) -> dict[Any, Brief]:
+    """A few rows cost nearly as much as many, so like origins' rows are answered together."""
+    briefs = {}
+    for alike in _alike(parts):
+        samples, posterior = [p.found.sample(_BRIEF_ROWS) for p in alike], alike[0].found.posterior
+        sample = replace(
+            samples[0],
+            rows=np.vstack([each.rows for each in samples]),
+            frame=pd.concat([each.frame for each in samples]),
+        )
+        starts = np.cumsum([len(each.rows) for each in samples[:-1]], dtype=int)
+        restored = np.split(restore(posterior, posterior.repairs.undo(sample)), starts)
+        tried = np.split(try_out(model, alike[0].method, posterior, sample), starts, axis=1)
+        briefs |= {p.name: Brief(*own) for p, *own in zip(alike, restored, tried, strict=True)}
+    return briefs
+
+
+def _alike(parts: Sequence[Part]) -> list[list[Part]]:
+    """Grouped by their faults and their method."""
+    groups = defaultdict(list)
+    for part in parts:
+        groups[part.found.placed(None).posterior.corruption, id(part.method)].append(part)
+    return list(groups.values())
 
 
 def _column(
