@@ -60,10 +60,10 @@ class Inquiry:
                 at in self.distrusted and not trial.known,
                 at in self.open and self.open[at].verdict.odds > SELF_EVIDENT,
             )
-            verdict = None if at in shown else cases[at].verdict(drift=1)
+            verdict = None if at in shown else cases[at].verdict(drift=0)
             if verdict and verdict.is_beyond_doubt:
                 shown[at] = type(verdict.evidence.proposal.fault)
-                is_swept |= verdict.rate > 0.5
+                is_swept |= verdict.rate > 0.5 and verdict.evidence.lead[1].max() > SELF_EVIDENT
         return cases
 
     def row_findings(self, drift: int, is_shape_pending: bool) -> Iterator[Finding]:

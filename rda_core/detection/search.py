@@ -16,7 +16,7 @@ from rda_core.threads import single_threaded
 
 _MOST_ROUNDS = 10
 # The log odds from which a fault, among many, does not wait for a round of its own.
-_CLEAR = 3.0
+_CLEAR = 8.0
 
 
 @dataclass(frozen=True)

@@ -72,14 +72,13 @@ def linear_preimages(
     marginal, true = sent.number, (sent.values - offset) / factor
     if np.any(noise):
         # A value that may have been rounded stands for whole cells of the column's resolution.
-        cell, reaches = marginal.resolution, [half * noise for half in _HALF_WIDTHS]
-        is_fine = marginal.is_coarse and marginal.is_off_grid(sent.values)
-        preimages = []
-        for fine, share in zip(reaches, _SHARES, strict=True):
-            reach = np.where(is_fine, fine, (fine // cell + 0.5) * cell)
-            half = reach / np.abs(factor)
-            preimages.append(Preimage(share / 2 / reach, true - half, true + half))
-        return preimages
+        cell, axes = marginal.resolution, [1] * max(true.ndim, np.ndim(noise))
+        fine = _HALF_WIDTHS.reshape(-1, *axes) * noise
+        reach = (fine // cell + 0.5) * cell
+        if marginal.is_coarse:
+            reach = np.where(marginal.is_off_grid(sent.values), fine, reach)
+        half = reach / np.abs(factor)
+        return list(map(Preimage, _SHARES.reshape(-1, *axes) / 2 / reach, true - half, true + half))
     # The value that a conversion leaves in place, mostly zero, is no more common for it.
     weight = np.where(
         sent.equals(offset / np.where(factor == 1, np.nan, 1 - factor)), 1, 1 / np.abs(factor)
