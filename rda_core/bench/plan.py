@@ -98,7 +98,7 @@ def _paper(has_data: bool) -> list[Grid]:
     # On the wide set every column is corrupted, so level 1 would leave nothing.
     for dataset, levels in ((narrow, (*_PAPER_LEVELS, 1)), (wide, _PAPER_LEVELS)):
         methods = ("zero-fill", "screened-zero-fill", "mice", "joint-adversary")
-        field = Grid((dataset,), list(PAPER_BACKBONES), methods, levels=levels, replications=8)
+        field = Grid((dataset,), list(PAPER_BACKBONES), methods, levels=levels, replications=20)
         planned += [
             replace(field, methods=("zero-fill",), levels=(0,)),
             field,
@@ -108,7 +108,8 @@ def _paper(has_data: bool) -> list[Grid]:
 
 
 def _population() -> list[Grid]:
-    shifted = Grid(methods=[*FAMILIES, "invariant"], corruptions=("selection",), levels=(1,))
+    methods = [*FAMILIES, "invariant", "dica", "udica"]
+    shifted = Grid(methods=methods, corruptions=("selection",), levels=(1,))
     return [
         shifted,
         replace(shifted, corruptions=("proportional", "compositional"), levels=(0.5,)),

@@ -41,7 +41,7 @@ def rda_baselines() -> Offers:
     fills = "zero-fill screened-zero-fill mean-fill mice"
     return {
         **_functions("baselines", f"unadapted {fills} joint-adversary"),
-        **_functions("population", "invariant crlr dgbr"),
+        **_functions("population", "invariant dica udica crlr dgbr"),
         **{name: f"rda_core.bench.population:{place}" for name, place in FAMILIES.items()},
     }
 

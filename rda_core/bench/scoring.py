@@ -42,7 +42,7 @@ def score(method: Any, case: Case, base: Fit | None) -> dict[str, float]:
     fitted = trial.refitted or base
     if truth is not None:
         scores["root_pehe"] = root_mean_square(effects - truth)
-        scores |= _in_sample_scores(answerer if fitted is None else fitted.model, case.training)
+        scores |= _in_sample_scores(answerer if fitted is None else fitted.model, trial.training)
         scores["volatility"] = volatility(scores["in_sample_root_pehe"], scores["root_pehe"])
         if getattr(getattr(answerer, "capabilities", None), "uncertainty", False):
             low, high = answerer.effect_interval(case.runtime_X, ALPHA, treated=treated)

@@ -40,7 +40,8 @@ class Standalone:
 class Trial:
     """Labelled `training` rows, the backbone fitted to them, and the corrupted `runtime_X`.
 
-    `context` names the column that tells environments apart.
+    `context` names the column that tells environments apart. A method may replace `training`
+    before it calls `refit`, and the in-sample errors are then taken on the new rows.
     """
 
     training: Study

@@ -91,3 +91,24 @@ def selected(rng, agreement, rows=2000):
     y = rng.random(rows) < expit(5 * both + causes[:, 2] - 3)
     context = both[:, None] == (rng.random((rows, 2)) < agreement)
     return np.column_stack([causes, context]).astype(float), y
+
+
+def hospitals(rng, design, offsets, rows=250):
+    """X, y and the environment, with one environment for each offset. Two columns cause y.
+
+    "batch": two more columns measure y, each with the environment's own error added.
+    "moved": the same columns have no such error, and the offset moves the causes instead.
+    "spread": the offset scales how closely those columns follow y, and moves no mean.
+    "nuisance": eight columns that say nothing of y move together with the offset.
+    """
+    offset = np.repeat(offsets, rows)[:, None]
+    causes = rng.normal(size=(len(offset), 2)) + (design == "moved") * offset / 2
+    y = causes[:, 0] + np.sin(1.5 * causes[:, 1]) + rng.normal(0, 0.5, len(offset))
+    noise = rng.normal(size=(len(offset), 8))
+    others = {
+        "batch": y[:, None] + offset + 0.5 * noise[:, :2],
+        "moved": y[:, None] + 0.5 * noise[:, :2],
+        "spread": y[:, None] * (1 + offset / 2) + 0.5 * noise[:, :2],
+        "nuisance": offset + 0.3 * noise,
+    }[design]
+    return np.column_stack([causes, others]), y, np.repeat(np.arange(len(offsets)), rows)
