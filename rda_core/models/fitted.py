@@ -15,6 +15,7 @@ from rda_core import registry
 from rda_core.detection.units import check_units
 from rda_core.models.contrasts import Contrasts, DoseResponse, Doses, Pair
 from rda_core.models.partitions import lazy
+from rda_core.models.policy import recommend
 from rda_core.protocols import Array, Capabilities
 from rda_core.restoration import averaging
 from rda_core.restoration.posterior import Posterior
@@ -208,6 +209,34 @@ class FittedModel(ABC):
         return pd.DataFrame(
             responses, index=_index(self.schema_, X), columns=list(self.arms_.labels)
         )
+
+    def recommend(
+        self, X: Any, *, cost: Any = 0, budget: float | None = None, minimise: bool = False
+    ) -> Any:
+        """The arm with the best effect net of its cost, for each row.
+
+        Parameters
+        ----------
+        X : table
+            As for `effect`.
+        cost : number or dict, default 0
+            In the outcome's units: that of every arm but the control, or each arm's by its label.
+        budget : float, optional
+            The largest share of the rows that may leave the control. Those that gain most do.
+        minimise : bool, default False
+            Whether a lower outcome is better.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The arms' labels. A tie goes to the control or the earlier arm, and to the earlier row.
+            For a Dask DataFrame, which takes no budget, a lazy Dask Series.
+
+        Examples
+        --------
+        >>> model.recommend(X, cost={"mail": 0.01, "call": 0.05}, budget=0.3)
+        """
+        return recommend(self, X, is_dask(X), cost, budget, minimise)
 
     def worth_asking(self, X: Any, *, treated: Any = None, control: Any = None) -> pd.DataFrame:
         """How much knowing each missing cell would narrow its row's effect.
