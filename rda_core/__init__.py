@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rda_core.models.backbone import Backbone as Backbone
     from rda_core.models.neural import NeuralBackbone as NeuralBackbone
     from rda_core.population.average import average_effect as average_effect
+    from rda_core.population.dica import DICA as DICA
     from rda_core.population.invariance import invariant_columns as invariant_columns
     from rda_core.population.predictors import CRLR as CRLR
     from rda_core.population.predictors import DGBR as DGBR
@@ -58,6 +59,7 @@ _HOMES = {
     "invariant_columns": "population.invariance",
     "CRLR": "population.predictors",
     "DGBR": "population.predictors",
+    "DICA": "population.dica",
     "Foreign": "protocols",
     "TrainingHook": "training.hooks",
     "adapt": "adaptation.adapt",
