@@ -7,6 +7,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
+from rda_core.bench.held_out import HeldOut
 from rda_core.bench.selection import Bias
 from rda_core.bench.study import Study
 from rda_core.table.frames import listing, match_names
@@ -14,7 +15,10 @@ from rda_core.table.frames import listing, match_names
 
 @dataclass(frozen=True)
 class Case:
-    """`runtime` has the held-out rows as they truly are, and `runtime_X` as they arrive."""
+    """`runtime` has the held-out rows as they truly are, and `runtime_X` as they arrive.
+
+    Without true effects, `held_out` has what the runtime rows' outcomes say of them.
+    """
 
     training: Study
     runtime: Study
@@ -22,10 +26,19 @@ class Case:
     context: str
     seed: int
     training_key: str
+    held_out: HeldOut | None = None
 
 
-def make_case(study: Study, corruption: Any, level: float, context: str, seed: int) -> Case:
-    training, runtime = study.split(seed)
+def make_case(
+    study: Study,
+    corruption: Any,
+    level: float,
+    context: str,
+    seed: int,
+    runtime_rows: int | None = None,
+    held_out: HeldOut | None = None,
+) -> Case:
+    training, runtime = study.split(seed, runtime_rows)
     columns = [context] if isinstance(corruption, Bias) else list(study.private or study.X.columns)
     # The whole table tells a flag from a count better than the held-out quarter would.
     arrived = corruption(study.X.copy(), level, seed, columns)
@@ -33,7 +46,7 @@ def make_case(study: Study, corruption: Any, level: float, context: str, seed: i
         training = _among(training, corruption.training(study.X, level, seed, columns), "training")
     runtime = _among(runtime, arrived, "runtime")
     key = joblib.hash([digest(training), context, seed])
-    return Case(training, runtime, arrived.loc[runtime.X.index], context, seed, key)
+    return Case(training, runtime, arrived.loc[runtime.X.index], context, seed, key, held_out)
 
 
 def context_of(study: Study, context: str | None) -> str:

@@ -15,6 +15,7 @@ from rda_core import registry
 from rda_core.adaptation.adapt import adapt
 from rda_core.adaptation.adapted import AdaptedModel
 from rda_core.bench.failure import Failure, attempt
+from rda_core.bench.pipeline_faults import PIPELINE_FAULTS
 from rda_core.bench.plan import PAPER_BACKBONES, offered
 from rda_core.bench.study import Study
 from rda_core.bench.trial import Trial
@@ -77,6 +78,12 @@ def method(name: str) -> Any:
         known = listing(sorted([*offered("baseline"), *offered("method")]), 50)
         raise ValueError(f"unknown method {name!r}; installed: {known}")
     return plugin("baseline", name)
+
+
+def corruption(name: str) -> Any:
+    """An installed corruption, or else a kind of pipeline fault, which has yet to be aimed."""
+    is_fault = name in PIPELINE_FAULTS and name not in offered("corruption")
+    return PIPELINE_FAULTS[name] if is_fault else plugin("corruption", name)
 
 
 def plugin(kind: str, name: str) -> Any:

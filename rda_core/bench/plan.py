@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from rda_core import registry
+from rda_core.bench.pipeline_faults import PIPELINE_FAULTS
 from rda_core.bench.plugin import FAMILIES
 from rda_core.table.frames import listing
 
@@ -48,6 +49,7 @@ class Grid:
     corruptions: Sequence[str] = ("paper",)
     levels: Sequence[float] = (0, 0.125, 0.333)
     replications: int = 3
+    runtime_rows: int | None = None
 
     def cells(self, counts: dict[str, int], standalone: set[str]) -> Iterator[Cell]:
         """`counts` says how many replications each data set has."""
@@ -74,6 +76,7 @@ def grids(preset: str, has_data: bool, **changes: Any) -> list[Grid]:
             )
         ],
         "population": _population(),
+        "faults": _faults(),
     }
     if preset not in presets:
         raise ValueError(f"unknown preset {preset!r}; there are {listing(presets)}")
@@ -117,6 +120,20 @@ def _population() -> list[Grid]:
     ]
 
 
+def _faults() -> list[Grid]:
+    # More rows would hardly move the figures, and every fault would wait for them.
+    shared = Grid(backbones=("auto",), methods=("auto",), replications=1, runtime_rows=1_000)
+    levels = dict.fromkeys(level for kind in PIPELINE_FAULTS.values() for level in kind.levels)
+    return [
+        replace(
+            shared,
+            corruptions=[name for name, kind in PIPELINE_FAULTS.items() if level in kind.levels],
+            levels=(level,),
+        )
+        for level in levels
+    ]
+
+
 def _strangers(kind: str) -> list[str]:
     offers = registry.installed().offers
     home = offers["baseline"][UNADAPTED].distribution
@@ -125,7 +142,7 @@ def _strangers(kind: str) -> list[str]:
 
 def _expanded(axis: str, value: Any) -> Any:
     """One value may stand for a list of one, and `"all"` for everything that is installed."""
-    if axis == "replications":
+    if axis in ("replications", "runtime_rows"):
         return value
     values = [value] if isinstance(value, str | int | float) else list(value)
     if not values:
@@ -137,7 +154,8 @@ def _expanded(axis: str, value: Any) -> Any:
 
 
 def _check(grid: Grid) -> None:
-    if not isinstance(grid.replications, int) or grid.replications < 1:
-        raise ValueError(f"replications must be a whole number from 1, got {grid.replications!r}")
+    for name in ("replications", "runtime_rows"):
+        if (count := getattr(grid, name)) is not None and (not isinstance(count, int) or count < 1):
+            raise ValueError(f"{name} must be a whole number from 1, got {count!r}")
     if wrong := [level for level in grid.levels if isinstance(level, str) or not 0 <= level <= 1]:
         raise ValueError(f"levels must lie between 0 and 1, as in 0.2, got {listing(wrong)}")

@@ -5,18 +5,22 @@ from typing import Any
 import numpy as np
 
 from rda_core.bench.cases import Case
+from rda_core.bench.held_out import ENDINGS, MEASURES
 from rda_core.bench.study import Study
 from rda_core.bench.trial import Fit, Standalone, Trial, timed
-from rda_core.protocols import Array
+from rda_core.protocols import Array, StaleError
 
 # Intervals are meant to cover 90%.
 ALPHA = 0.1
 METRICS = (
-    *("root_pehe", "clean_distance", "average_error"),
+    *("root_pehe", "clean_distance", "average_error", "clean_spread"),
+    *(name + ending for name in MEASURES for ending in ENDINGS),
     *("in_sample_root_pehe", "in_sample_average_error", "volatility", "coverage"),
     *("fit_seconds", "adapt_seconds", "predict_seconds", "epoch_seconds"),
     *("runtime_discriminator", "prior_discriminator"),
 )
+# A cell's columns of text, which are empty where there is nothing to say.
+NOTES = ("injected", "found", "refusal", "warning", "failure")
 # The names under which a fit records its discriminators' losses.
 _DISCRIMINATORS = {
     "runtime_discriminator": "discriminator",
@@ -24,8 +28,15 @@ _DISCRIMINATORS = {
 }
 
 
-def score(method: Any, case: Case, base: Fit | None) -> dict[str, float]:
+def score(method: Any, case: Case, base: Fit | None) -> dict[str, Any]:
     """Apply the method and measure its answers. A metric that does not apply is left out."""
+    try:
+        return _measure(method, case, base)
+    except StaleError as error:
+        return {"refusal": error.reason}
+
+
+def _measure(method: Any, case: Case, base: Fit | None) -> dict[str, Any]:
     trial = Trial(case.training, case.runtime_X, case.context, case.seed, case.training_key, base)
     answerer, seconds = timed(
         lambda: (method.run if isinstance(method, Standalone) else method)(trial)
@@ -39,6 +50,9 @@ def score(method: Any, case: Case, base: Fit | None) -> dict[str, float]:
     clean = _effects(answerer if base is None else base.model, case.runtime.X, treated)
     scores["clean_distance"] = root_mean_square(effects - clean)
     scores["average_error"] = abs(np.mean(effects - (clean if truth is None else truth)))
+    scores["clean_spread"] = clean.std()
+    if case.held_out is not None:
+        scores |= case.held_out.measure(effects, case.runtime.X.index)
     fitted = trial.refitted or base
     if truth is not None:
         scores["root_pehe"] = root_mean_square(effects - truth)
@@ -49,7 +63,8 @@ def score(method: Any, case: Case, base: Fit | None) -> dict[str, float]:
             scores["coverage"] = np.mean((low <= truth) & (truth <= high))
     if base is not None and fitted is not None:
         scores |= {"fit_seconds": base.seconds} | _training_scores(fitted, answerer)
-    return {name: float(value) for name, value in scores.items()}
+    found = "; ".join(map(str, getattr(answerer, "faults", ())))
+    return {name: float(value) for name, value in scores.items()} | {"found": found}
 
 
 def root_mean_square(errors: Array) -> float:

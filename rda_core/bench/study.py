@@ -59,9 +59,9 @@ class Study:
             effect=None if self.effect is None else np.asarray(self.effect)[rows],
         )
 
-    def split(self, random_state: int = 0) -> tuple[Self, Self]:
-        """Training and runtime rows, at random, three to one."""
+    def split(self, random_state: int = 0, runtime_rows: int | None = None) -> tuple[Self, Self]:
+        """Training and runtime rows, at random, three to one, with `runtime_rows` at most."""
         # A stream of its own: the seed that simulated the outcomes may be given here too.
         order = np.random.default_rng([random_state, 1]).permutation(len(self.X))
         training, runtime = np.split(order, [round(_TRAINING_SHARE * len(order))])
-        return self.take(np.sort(training)), self.take(np.sort(runtime))
+        return self.take(np.sort(training)), self.take(np.sort(runtime[:runtime_rows]))

@@ -6,10 +6,14 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from rda_core.bench.held_out import ENDINGS, MEASURES
 from rda_core.bench.plan import UNADAPTED
+from rda_core.bench.summary import has_note
+from rda_core.population.influence import Interval
 from rda_core.table.plain import printable
 
 AVERAGE = "Error of the average effect"
+_DISTANCE = "Distance from the clean answers"
 _ENTRY = ["backbone", "method"]
 _TIMES = {"fit_seconds": "fit", "adapt_seconds": "adapt", "predict_seconds": "predict"}
 
@@ -50,7 +54,10 @@ def sections(summary: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def error_name(part: pd.DataFrame) -> str:
-    return "Root-PEHE" if part["root_pehe"].notna().any() else "Distance from the clean answers"
+    if part["root_pehe"].notna().any():
+        return "Root-PEHE"
+    has_gain = part["gain"].notna().any()
+    return "Squared error, less the best constant effect's" if has_gain else _DISTANCE
 
 
 def headline_tables(part: pd.DataFrame) -> list[Table]:
@@ -62,6 +69,7 @@ def headline_tables(part: pd.DataFrame) -> list[Table]:
 def metric_tables(part: pd.DataFrame) -> list[Table]:
     tables = [
         *_error_tables(part),
+        by_level(_DISTANCE, part[part["gain"].notna()], "clean_distance"),
         by_level(AVERAGE, part, "average_error"),
         by_level("Volatility: change from the in-sample error, %", part, "volatility"),
         by_level("Coverage of 90% intervals", part, "coverage"),
@@ -93,11 +101,26 @@ def means(
     return Table(title, [*rows, *metrics.values()], lines, len(rows))
 
 
-def failures(results: pd.DataFrame) -> Table:
-    header = ["dataset", *_ENTRY, "failure"]
-    counts = results[results["failure"] != ""].groupby(header, sort=False).size()
+def ranking(part: pd.DataFrame) -> Table:
+    """At each level, the entries from the highest held-out gain down."""
+    part = part[part["gain"].notna()].sort_values(["level", "gain"], ascending=[True, False])
+    rows = [
+        [
+            *(percent(row["level"]), *(str(row[name]) for name in _ENTRY)),
+            *(str(Interval(*(row[name + end] for end in ENDINGS))) for name in MEASURES),
+        ]
+        for _, row in part.iterrows()
+    ]
+    title = "Held-out scores, the best gain first, with one split's 95% intervals"
+    return Table(title, ["level", *_ENTRY, *MEASURES], rows, 1 + len(_ENTRY))
+
+
+def counted(title: str, results: pd.DataFrame, note: str) -> Table:
+    """How many cells have each text in the column `note`."""
+    header = ["dataset", *_ENTRY, note]
+    counts = results[has_note(results, note)].groupby(header, sort=False).size()
     rows = [[*map(str, entry), str(count)] for entry, count in counts.items()]
-    return Table("Cells that failed", [*header, "cells"], rows, len(header))
+    return Table(title, [*header, "cells"], rows, len(header))
 
 
 def figure(mean: float, error: float | None = None) -> str:
@@ -117,6 +140,9 @@ def percent(level: float) -> str:
 
 def _error_tables(part: pd.DataFrame) -> list[Table]:
     adapted = part[part["method"] != UNADAPTED]
+    if (ranked := ranking(part)).rows:
+        gains = adapted.assign(difference=-adapted["difference"])
+        return [ranked, by_level("Paired gain over the unadapted model", gains, "difference")]
     return [
         by_level(error_name(part), part, "error"),
         by_level("Paired difference from the unadapted model", adapted, "difference"),

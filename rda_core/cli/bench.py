@@ -35,7 +35,7 @@ def _names(*flags: str, help: str) -> Callable[[Callable[..., None]], Callable[.
 @click.command()
 @click.option(
     "--preset",
-    type=click.Choice(["default", "paper", "corruptions", "population"]),
+    type=click.Choice(["default", "paper", "corruptions", "population", "faults"]),
     default="default",
     help="What to run, as far as other options do not say.",
 )
@@ -53,6 +53,9 @@ def _names(*flags: str, help: str) -> Callable[[Callable[..., None]], Callable[.
     help="The folder with the IHDP or ACIC files.",
 )
 @click.option("--context", metavar="COLUMN", help="The column whose values are environments.")
+@click.option(
+    "--runtime-rows", type=click.IntRange(1), help="The most held-out rows to corrupt and score."
+)
 @click.option("--table", type=options.INPUT, help="Your own CSV or Parquet table, as a data set.")
 @click.option("-y", "--outcome", metavar="COLUMN", help="The table's outcome.")
 @click.option("-t", "--treatment", metavar="COLUMN", help="The table's treatment.")
@@ -82,8 +85,10 @@ def bench(table: Path | None, encoding: str, seed: int, as_json: bool, **given: 
       rda bench
       rda bench --preset paper --data DATA --backbone mine
       rda bench --table trial.csv -y outcome -t arm -c missing,flips
+      rda bench --table trial.csv -y outcome -t arm --preset faults
     """
     from rda_core.bench import report, tables
+    from rda_core.bench.harm import rank_harms
     from rda_core.bench.runner import benchmark
     from rda_core.bench.summary import summarise
     from rda_core.cli.tables import check_output
@@ -104,11 +109,12 @@ def bench(table: Path | None, encoding: str, seed: int, as_json: bool, **given: 
     summary = summarise(results)
     if as_json:
         failed = results[results["failure"] != ""].dropna(axis=1)
-        show_json({"summary": summary.to_dict("records"), "failures": failed.to_dict("records")})
+        parts = {"summary": summary, "harms": rank_harms(results), "failures": failed}
+        show_json({name: part.to_dict("records") for name, part in parts.items()})
     else:
         show(report.legend(results), "")
-        for title, part in tables.sections(summary):
-            show(*tables.markdown(title, tables.headline_tables(part)))
+        for title, found in report.headlines(results):
+            show(*tables.markdown(title, found))
     say(f"Wrote {', '.join(map(str, files))}")
     if summary.empty:
         raise ValueError("every cell failed")
