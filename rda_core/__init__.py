@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from rda_core.registry import backbone as backbone
     from rda_core.registry import backbones as backbones
     from rda_core.report.diagnose import diagnose as diagnose
+    from rda_core.report.evaluate import evaluate as evaluate
     from rda_core.storage.models import load as load
     from rda_core.storage.models import save as save
     from rda_core.training.adversary import SecondStageAdversary as SecondStageAdversary
@@ -64,6 +65,7 @@ _HOMES = {
     "backbone": "registry",
     "backbones": "registry",
     "diagnose": "report.diagnose",
+    "evaluate": "report.evaluate",
     "hookimpl": "hookspecs",
     "load": "storage.models",
     "save": "storage.models",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from rda_core.population.influence import in_digits
 from rda_core.protocols import Array
 
 if TYPE_CHECKING:
@@ -66,8 +67,8 @@ class AverageEffect:
         sizes = ", ".join(f"{n:,.0f} in arm {a!r}" for a, n in self.effective_sample_sizes.items())
         lines = [
             f"Effect of {self.treated!r} against {self.control!r} in {_TARGETS[self.target]}, "
-            f"by {self.method}: {_figure(self.value)} ({100 * (1 - self.alpha):g}% interval "
-            f"{_figure(self.low)} to {_figure(self.high)})",
+            f"by {self.method}: {in_digits(self.value, 4)} ({100 * (1 - self.alpha):g}% interval "
+            f"{in_digits(self.low, 4)} to {in_digits(self.high, 4)})",
             *(f"Not reliable: {problem}" for problem in self.problems),
             f"Effective rows: {sizes}",
             *self.notes,
@@ -104,7 +105,3 @@ class AverageEffect:
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
         figure.supxlabel("Distance from the target's mean, in standard deviations", size="medium")
         return figure
-
-
-def _figure(number: float) -> str:
-    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from rda_core.report.findings import Findings
-from rda_core.report.sections import opening, sections
+from rda_core.report.sections import Section, opening, sections
 from rda_core.report.verdict import judge
 from rda_core.table.plain import printable
 
@@ -18,16 +18,19 @@ _MOST_COLUMNS = 15
 
 
 def as_text(report: Findings) -> str:
-    verdict, lines = judge(report), [_wrapped(sentence, "") for sentence in opening(report)]
+    verdict, lines = judge(report), [wrapped(sentence, "") for sentence in opening(report)]
     lines += [""] * bool(lines)
-    lines += [verdict.headline, *(_wrapped(reason, "  - ") for reason in verdict.reasons)]
+    lines += [verdict.headline, *(wrapped(reason, "  - ") for reason in verdict.reasons)]
     for section in sections(report, _MOST_COLUMNS).values():
-        lines += ["", section.title]
-        if section.rows:
-            table = text_table(section.header, section.rows, section.numbers)
-            lines += [f"  {line}" for line in table]
-        lines += [_wrapped(sentence, "  ") for sentence in section.sentences]
+        lines += section_lines(section)
     return "\n".join(lines)
+
+
+def section_lines(section: Section) -> list[str]:
+    """A blank line, the title, the table and the sentences."""
+    table = text_table(section.header, section.rows, section.numbers) if section.rows else []
+    sentences = [wrapped(sentence, "  ") for sentence in section.sentences]
+    return ["", printable(section.title), *(f"  {line}" for line in table), *sentences]
 
 
 def text_table(
@@ -48,7 +51,7 @@ def text_table(
     return [line.rstrip() for line in text.getvalue().splitlines()]
 
 
-def _wrapped(sentence: str, indent: str) -> str:
+def wrapped(sentence: str, indent: str) -> str:
     return textwrap.fill(
         printable(sentence), _width(), initial_indent=indent, subsequent_indent=" " * len(indent)
     )
