@@ -1,6 +1,7 @@
 """What each pipeline fault costs a model, and how much of that a method wins back."""
 
 from collections.abc import Iterator
+from math import floor, log10
 
 import pandas as pd
 
@@ -29,7 +30,7 @@ def rank_harms(results: pd.DataFrame) -> pd.DataFrame:
         One row for each data set, backbone, fault, column, level and method. `harm` is the root
         mean square move of the unadapted model's effects, `left` is the same under the method, and
         `recovered` is 1 - left / harm. `spread` is the effects' standard deviation on true rows.
-        `is_refused` and `is_still_refused` say where the model gave no answer; those rows come last.
+        `is_refused` and `is_still_refused` say where no answer was given. A refusal comes last.
 
     Examples
     --------
@@ -60,13 +61,16 @@ def rank_harms(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def harm_sections(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, Table]]:
-    """For each data set, backbone and method: a title, its rows of `rank_harms`, and their table."""
+    """For each data set, backbone and method: a title, its part of `rank_harms`, and a table."""
     for (dataset, backbone, method), part in rank_harms(results).groupby([*_MODEL, "method"]):
+        # Three digits of the largest figure, so that rounding error shows as zero.
+        largest = part[["harm", "left", "spread"]].max(axis=None)
+        decimals = max(2 - floor(log10(largest)), 0) if largest > 0 else 0
         rows = [
             [
                 *(row.fault, row.column, percent(row.level)),
-                _outcome(row.harm, row.is_refused),
-                _outcome(row.left, row.is_still_refused),
+                _outcome(row.harm, row.is_refused, decimals),
+                _outcome(row.left, row.is_still_refused, decimals),
                 "" if pd.isna(row.recovered) else f"{round(100 * row.recovered)}%",
             ]
             for row in part.itertuples()
@@ -79,6 +83,7 @@ def harm_sections(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, Ta
         yield f"{dataset}, what could hurt {backbone}", part, Table(title, header, rows, 2)
 
 
-def _outcome(distance: float, is_refused: bool) -> str:
+def _outcome(distance: float, is_refused: bool, decimals: int) -> str:
     """Over several replications, a batch may be refused in some and answered in others."""
-    return " or ".join(filter(None, [figure(distance), "refused" * is_refused]))
+    answered = "" if pd.isna(distance) else f"{distance:.{decimals}f}"
+    return " or ".join(filter(None, [answered, "refused" * is_refused]))

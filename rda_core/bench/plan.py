@@ -121,8 +121,8 @@ def _population() -> list[Grid]:
 
 
 def _faults() -> list[Grid]:
-    # More rows would hardly move the figures, and every fault would wait for them.
-    shared = Grid(backbones=("auto",), methods=("auto",), replications=1, runtime_rows=1_000)
+    # More rows would hardly move a fault's harm, and every fault would wait for them.
+    shared = Grid(backbones=("auto",), methods=("auto",), replications=1, runtime_rows=4_000)
     levels = dict.fromkeys(level for kind in PIPELINE_FAULTS.values() for level in kind.levels)
     return [
         replace(

@@ -59,7 +59,8 @@ def headlines(results: pd.DataFrame) -> Iterator[tuple[str, list[tables.Table]]]
 def legend(results: pd.DataFrame) -> str:
     counts = results.groupby("dataset")["replication"].nunique()
     count = " to ".join(map(str, sorted({counts.min(), counts.max()})))
-    return f"Columns are corruption levels. Figures: mean ± standard error. Replications: {count}."
+    figures = "Figures: mean ± standard error. Headings in percent are corruption levels."
+    return f"{figures} Replications: {count}."
 
 
 def _refusals(results: pd.DataFrame) -> list[tuple[str, list[tables.Table]]]:

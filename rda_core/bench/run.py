@@ -86,7 +86,7 @@ class Run:
     def aimed(self, planned: list[Grid], journal: Journal, open_pool: OpenPool) -> list[Grid]:
         """The grids, with each kind of pipeline fault put to the columns that a model leans on."""
         grids = []
-        for grid, dataset in ((grid, dataset) for grid in planned for dataset in grid.datasets):
+        for grid, dataset in ((each, name) for each in planned for name in each.datasets):
             known, study = self.corruptions[dataset], self.studies[dataset][0]
             kinds = {n: known[n] for n in grid.corruptions if isinstance(known[n], PipelineFault)}
             if isinstance(study, Failure):
@@ -150,7 +150,7 @@ class Run:
 
     def _groups(self, cells: list[Cell], pool: Workers) -> Iterator[tuple[Any, Group]]:
         """Each group under its data set, replication, backbone and training key."""
-        for split, together in groupby(cells, lambda cell: cell[:2]):
+        for split, together in groupby(cells, lambda cell: (cell.dataset, cell.replication)):
             held_out, known = self._held_out(*split, pool), self.corruptions[split[0]]
             cases: dict[tuple[str, float], Case | Failure] = {}
             groups: dict[Any, Group] = defaultdict(list)

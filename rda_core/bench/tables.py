@@ -141,7 +141,7 @@ def percent(level: float) -> str:
 def _error_tables(part: pd.DataFrame) -> list[Table]:
     adapted = part[part["method"] != UNADAPTED]
     if (ranked := ranking(part)).rows:
-        gains = adapted.assign(difference=-adapted["difference"])
+        gains = adapted.assign(difference=0 - adapted["difference"])
         return [ranked, by_level("Paired gain over the unadapted model", gains, "difference")]
     return [
         by_level(error_name(part), part, "error"),

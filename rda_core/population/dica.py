@@ -134,7 +134,7 @@ class DICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         self.environment_share_ = between * eigenvalues[0] / eigenvalues
         self.schema_, self.posterior_ = covariates.schema, covariates.posterior
         self.scaling_, self.n_features_in_ = covariates.scaling, frame.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if is_named:
             self.feature_names_in_ = np.array(header(frame), dtype=object)
         return self

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from scipy import stats
 
 from bench_plugin import linear
+from rda_core.bench import report
 from rda_core.bench.questions import question_tables
 from rda_core.bench.scoring import METRICS
 from rda_core.bench.summary import summarise
@@ -70,6 +71,15 @@ def test_the_command_writes_three_files_in_which_text_stays_text(stranger, tmp_p
     assert r"\<b\>no\</b\> \| luck" in markdown and "RQ1, Tables II and III" in markdown
 
 
+def test_a_refusal_is_counted_apart_from_answers_and_failures(stranger, tmp_path):
+    ran = bench(tmp_path, "-d", "linear", "-b", "lines", "-c", "times-100", "-l", "1")
+    assert "refused" in ran.stdout and "failed" not in ran.stderr
+    cells = pd.read_csv(tmp_path / "results.csv").assign(injected="")
+    ((title, (table,)),) = list(report.headlines(cells))[-1:]
+    assert title == "Refusals" and sum(int(row[-1]) for row in table.rows) == 2
+    assert summarise(cells)["refusals"].sum() == 2
+
+
 def test_a_users_own_table_with_named_arms(stranger, tmp_path):
     study, path = linear(0), tmp_path / "=trial.csv"
     arm = np.where(study.treatment, "drug", "placebo")
@@ -79,8 +89,10 @@ def test_a_users_own_table_with_named_arms(stranger, tmp_path):
     assert refused.exit_code == 1 and "'drug', 'placebo'" in refused.stderr
     summary = json.loads(bench(tmp_path, *own, "--control", "placebo", "--json").stdout)["summary"]
     assert len(summary) == 4 and {row["root_pehe"] for row in summary} == {None}
-    assert max(row["error"] for row in summary) < 1e-3, "the effect needs no private column"
-    assert "Distance from the clean answers" in (tmp_path / "summary.md").read_text()
+    assert max(row["clean_distance"] for row in summary) < 1e-3, (
+        "the effect needs no private column"
+    )
+    assert "Held-out scores, the best gain first" in (tmp_path / "summary.md").read_text()
     assert not pd.read_csv(tmp_path / "results.csv")["dataset"].str.startswith("=").any()
 
     kept = path.rename(tmp_path / "results.csv").read_bytes()

@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import sys
@@ -54,7 +55,7 @@ def test_screening_alone_removes_a_sentinel(small):
     assert plain > 500 and screened < 2
 
 
-def test_without_true_effects_the_score_is_the_distance_from_clean_answers(small):
+def test_without_true_effects_the_distance_from_clean_answers_is_still_measured(small):
     known = run(small, datasets=linear(0))
     unknown = run(small, datasets={"mine": replace(linear(0), effect=None)})
     assert unknown["root_pehe"].isna().all() and set(unknown["dataset"]) == {"mine"}
@@ -94,6 +95,14 @@ def test_population_methods_take_part(small):
     assert all(rda.registry.installed().load("baseline", name) for name in FAMILIES)
 
 
+def test_dica_refits_on_components_which_cannot_show_the_context(small):
+    study, changes = linear(0, 600), {"methods": ["dica", "udica"], "levels": 0, "replications": 1}
+    for context, is_kept in (("c", True), ("a", False)):
+        results = run(small | changes, datasets=study, context=context)[1:]
+        assert ((results["root_pehe"] < study.effect.std() / 2) == is_kept).all()
+        assert (results["in_sample_root_pehe"] > 0.01).all(), "the first fit was exact"
+
+
 def test_a_failing_plugin_is_recorded_and_stops_nothing(small):
     with pytest.warns(rda.RDAWarning, match="16 of 24 cells failed"):
         results = run(small, backbones=["broken", "unloadable", "lines"])
@@ -103,7 +112,7 @@ def test_a_failing_plugin_is_recorded_and_stops_nothing(small):
 
 
 def test_an_installed_plugin_joins_every_preset(stranger):
-    for preset in ("default", "paper", "corruptions", "population"):
+    for preset in ("default", "paper", "corruptions", "population", "faults"):
         for grid in plan.grids(preset, has_data=False):
             assert "lines" in grid.backbones and "logged" in grid.methods
     (grid,) = plan.grids("default", has_data=False, methods="all", corruptions="all")
@@ -120,6 +129,7 @@ def test_an_installed_plugin_joins_every_preset(stranger):
         ({"levels": [20]}, "between 0 and 1"),
         ({"methods": []}, "methods is empty"),
         ({"replications": 0}, "replications"),
+        ({"runtime_rows": 0.5}, "runtime_rows must be a whole number"),
         ({"context": "site"}, "no context column 'site'"),
         ({"preset": "papers"}, "unknown preset"),
     ],
@@ -151,6 +161,15 @@ def test_a_killed_run_resumes_with_no_cell_lost_or_repeated(small, tmp_path, mon
     calls = (tmp_path / "log").read_text().splitlines()
     assert calls[1] == calls[2] and len(calls) == len(set(calls)) + 1 == 5
     pd.testing.assert_frame_equal(figures(resumed), figures(run(arguments, output=None)))
+
+
+def test_a_record_that_lacks_the_newer_columns_still_serves(small, tmp_path):
+    small |= {"methods": "logged", "levels": 0, "replications": 1, "output": tmp_path}
+    first, journal = run(small), tmp_path / "cells.jsonl"
+    records = [json.loads(line) for line in journal.read_text().split("\n")[1:]]
+    older = [{k: v for k, v in r.items() if k not in ("clean_spread", "found")} for r in records]
+    journal.write_text("\n".join(map(json.dumps, older)))
+    pd.testing.assert_frame_equal(run(small), first.assign(clean_spread=np.nan))
 
 
 def test_changed_settings_are_not_answered_from_the_journal(small, tmp_path, monkeypatch):

@@ -27,7 +27,7 @@ def fitted_models(X, y, place):
         "invariance=0": {"invariance": 0},
         "invariance=1": {"invariance": 1},
         "default": {},
-        "linear kernel": {"kernel": "linear"},
+        "linear kernel": {"kernel": "linear", "n_components": 1},
         "unsupervised": {"supervised": False},
     }.items():
         yield name, through(**parameters).fit(X, y, dica__environment=place)
@@ -55,7 +55,8 @@ def seconds(rows):
     model = rda.DICA().fit(X, y, environment=place)
     fitted = time.process_time()
     model.transform(X)
-    return f"{rows:,} rows: fit {fitted - started:.1f} s, transform {time.process_time() - fitted:.1f} s"
+    ended = time.process_time()
+    return f"{rows:,} rows: fit {fitted - started:.1f} s, transform {ended - fitted:.1f} s"
 
 
 if __name__ == "__main__":
