@@ -17,6 +17,7 @@ _COMMANDS = (
     "predict",
     "check",
     "repair",
+    "evaluate",
     "diagnose",
     "average",
     "weights",
@@ -34,6 +35,7 @@ _SHELL_WORDS = {
     "treated=": "--treated",
     "event=": "--event",
     "cluster=": "--cluster",
+    "source_X=": "--source",
     "backbone('auto')": "--backbone auto",
     "runtime_X": "the runtime table",
 }

@@ -40,13 +40,7 @@ _SHOWN_ROWS = 10
     show_default=True,
     help="How each arm is made to resemble the target.",
 )
-@click.option(
-    "--alpha",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    default=0.05,
-    show_default=True,
-    help="The chance that the interval misses.",
-)
+@options.alpha
 @options.columns
 @options.exclude
 @options.weights

@@ -62,13 +62,8 @@ def open_model(
     """The fitted or adapted model in a file. `control` counts only for one fitted elsewhere."""
     from rda_core.models.fitted import FittedModel
     from rda_core.models.wrapping import wrap
-    from rda_core.storage.models import load
 
-    model = (
-        _unpickled(path, allow_pickle)
-        if _is_pickle(path)
-        else load(path, allow_pickle=allow_pickle)
-    )
+    model = read_model(path, allow_pickle)
     if isinstance(model, FittedModel):
         if elsewhere != Elsewhere():
             raise ValueError(
@@ -77,8 +72,7 @@ def open_model(
             )
         return model
     table = _covariates(elsewhere.source or runtime, elsewhere, encoding)
-    outcome: Any = elsewhere.outcome
-    outcome = int(outcome) if outcome and outcome.isdecimal() else outcome
+    outcome = outcome_of(elsewhere.outcome)
     try:
         return wrap(model, table if elsewhere.source else None, table, control, outcome)
     except ValueError as error:
@@ -86,6 +80,20 @@ def open_model(
         message = str(error).replace("pass the training covariates as source_X=", advice)
         message = message.replace("source_X", "--source").replace("outcome=", "--outcome")
         raise ValueError(message) from error
+
+
+def read_model(path: Path, allow_pickle: bool) -> Any:
+    """One of our own models, or whatever a pickle holds."""
+    from rda_core.storage.models import load
+
+    if _is_pickle(path):
+        return _unpickled(path, allow_pickle)
+    return load(path, allow_pickle=allow_pickle)
+
+
+def outcome_of(option: str | None) -> int | str | None:
+    """One of a model's outcomes, by position or by name."""
+    return int(option) if option and option.isdecimal() else option
 
 
 def _is_pickle(path: Path) -> bool:
@@ -116,7 +124,11 @@ def _covariates(path: Path, elsewhere: Elsewhere, encoding: Any) -> pd.DataFrame
     from rda_core.cli.tables import covariates, read_table
 
     table = covariates(read_table(path, encoding), elsewhere.columns, elsewhere.exclude)
-    # The model most likely met this file through pandas, which reads these words as booleans.
+    return with_booleans(table)
+
+
+def with_booleans(table: pd.DataFrame) -> pd.DataFrame:
+    """A pickled model most likely met its file through pandas, which reads these words so."""
     truths = {
         "True": True,
         "TRUE": True,

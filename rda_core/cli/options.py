@@ -29,6 +29,20 @@ def settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
     return found
 
 
+def by_arm(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
+    """A callback for one `VALUE`, or an `ARM=VALUE` for each arm. A value is a number or a name."""
+    found: dict[str, float | str] = {}
+    for text in given:
+        arm, equals, value = text.rpartition("=")
+        if len(given) > 1 and not equals:
+            raise click.BadParameter(f"expected one value, or ARM=VALUE each time, got {text!r}.")
+        try:
+            found[arm] = float(value)
+        except ValueError:
+            found[arm] = value
+    return found.get("", found or None)
+
+
 def _two_sheets(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> Sheets:
     if len(names) > 2:
         raise click.BadParameter(f"expected a sheet for each of two files, got {len(names)}.")
@@ -65,6 +79,27 @@ treatment = click.option(
 control = click.option(
     "--control", metavar="ARM", help="The control arm. Arms 0/1 and yes/no need none."
 )
+treated = click.option(
+    "--treated", metavar="ARM", help="The arm to compare. Default: each but the control."
+)
+alpha = click.option(
+    "--alpha",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.05,
+    show_default=True,
+    help="The chance that an interval misses.",
+)
+cost = click.option(
+    "--cost",
+    multiple=True,
+    metavar="[ARM=]NUMBER",
+    callback=by_arm,
+    help="The cost of treating a row, in the outcome's units. Give it again for each arm.",
+)
+budget = click.option(
+    "--budget", type=click.FloatRange(0, 1), help="The largest share of the rows to treat."
+)
+minimise = click.option("--minimise", "--minimize", is_flag=True, help="A lower outcome is better.")
 columns = column_list(
     "-x",
     "--columns",

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -29,8 +30,12 @@ from rda_core.cli.output import show, show_json, show_json_rows
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     help="The share of true effects that the intervals may miss.  [default: 0.1]",
 )
-@click.option("--treated", metavar="ARM", help="The arm to compare. Default: each but the control.")
+@options.treated
 @click.option("--control", metavar="ARM", help="The arm to compare with. Default: as fitted.")
+@click.option("--recommend", is_flag=True, help="Add each row's best arm. The next three imply it.")
+@options.cost
+@options.budget
+@options.minimise
 @click.option(
     "--chunk-rows", type=click.IntRange(1), help="Rows to hold at once. It changes no answer."
 )
@@ -51,6 +56,10 @@ def predict(
     alpha: float | None,
     treated: str | None,
     control: str | None,
+    recommend: bool,
+    cost: Any,
+    budget: float | None,
+    minimise: bool,
     chunk_rows: int | None,
     readapt: bool,
     unchecked: bool,
@@ -61,7 +70,7 @@ def predict(
     as_json: bool,
     elsewhere: Elsewhere,
 ) -> None:
-    """Write each row's treatment effect.
+    """Write each row's treatment effect, and on request the arm to give it.
 
     MODEL comes from `rda adapt` or `rda fit`, or is a joblib or pickle file.
     RUNTIME is a table file of any length. The output has a row for each of its rows, in the same
@@ -71,17 +80,25 @@ def predict(
     \b
       rda predict adapted.rda new.csv --id patient --interval -o effects.csv
     """
+    from rda_core.cli.recommending import COLUMN, Recommending
     from rda_core.cli.runtime import Runtime
     from rda_core.cli.scoring import Question, Scoring
     from rda_core.cli.tables import check_output
+    from rda_core.models.policy import Policy
     from rda_core.table.io.writing import write_chunks, write_csv
 
     check_output(output, [model, runtime, elsewhere.source])
     fitted = open_model(model, runtime, elsewhere, control, allow_pickle, encoding)
     question = Question.ask(fitted, treated, control, alpha or (0.1 if interval else None))
     table = Runtime(fitted, runtime, encoding, sheet, ids).watched(readapt, unchecked)
-    scoring = Scoring(replace(question, model=table.model), table)
+    recommend = recommend or minimise or cost is not None or budget is not None
+    scoring = Scoring(replace(question, model=table.model), table, [COLUMN] * recommend)
     chunks = scoring.chunks(chunk_rows, scheduler)
+    counts: dict[Any, int] = {}
+    if recommend:
+        policy = Policy.read(question.compared, cost or 0, budget, minimise)
+        recommending = Recommending(policy, question.effect_columns)
+        chunks, counts = recommending.chunks(chunks), recommending.counts
     if output is None:
         if as_json:
             return show_json_rows(row for chunk in chunks for row in chunk.to_pylist())
@@ -93,9 +110,11 @@ def predict(
         write_chunks(chunks, output)
     means = {name: total / scoring.count for name, total in scoring.totals.items() if scoring.count}
     if as_json:
-        return show_json({"output": output, "rows": scoring.count, "means": means})
+        summary = {"output": output, "rows": scoring.count, "means": means}
+        return show_json(summary | ({COLUMN: counts} if recommend else {}))
     show(f"Wrote {scoring.count:,} rows to {output}.")
-    return show(*(f"Mean {name}: {mean:.4g}" for name, mean in means.items()))
+    show(*(f"Mean {name}: {mean:.4g}" for name, mean in means.items()))
+    return show(*(f"Recommended {arm!r}: {count:,} rows" for arm, count in counts.items()))
 
 
 @contextmanager

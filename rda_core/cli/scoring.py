@@ -1,7 +1,7 @@
 """A file's effects, one chunk at a time, here or on a cluster."""
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from rda_core.cli.runtime import Runtime
 from rda_core.models.fitted import FittedModel
 from rda_core.protocols import Array, warn
 from rda_core.table.frames import listing
+from rda_core.table.labels import Arms
 
 _SMALL_CHUNK = 2_000
 Answer = tuple[dict[str, Array], Counter[str]]
@@ -61,6 +62,17 @@ class Question:
         kinds = ("effect",) if self.alpha is None else ("effect", "low", "high")
         return [f"{kind}{ending}" for ending in self.arms for kind in kinds]
 
+    @property
+    def effect_columns(self) -> list[str]:
+        return [f"effect{ending}" for ending in self.arms]
+
+    @property
+    def compared(self) -> Arms:
+        """The control, then the arm of each of the `effect_columns`."""
+        own = [self.model.arms_.labels[at] for at in (self.control, *self.arms.values())]
+        given = self.doses[::-1] if self.doses else [None] * len(own)
+        return Arms(tuple(a if d is None else float(d) for a, d in zip(own, given, strict=True)))
+
     def _by_position(self, model: FittedModel, rows: Array) -> Array:
         """Every arm from one set of draws."""
         responses, answers = model.responses(rows), []
@@ -85,15 +97,16 @@ class Question:
 class Scoring:
     """Whatever can be refused is refused here, before any row is written.
 
-    `count` and the effects' `totals` grow as the chunks are taken.
+    `count` and the effects' `totals` grow as the chunks are taken. `added` names the columns that
+    the output gains later.
     """
 
-    def __init__(self, question: Question, runtime: Runtime) -> None:
+    def __init__(self, question: Question, runtime: Runtime, added: Sequence[str] = ()) -> None:
         self.question, self.count = question, 0
         self.totals: dict[str, float] = {}
         self.file, self.ids, model = runtime.file, runtime.id_columns, question.model
         first = self.file.frame(next(self.file.chunks(self.file.covariates, _SMALL_CHUNK)))
-        if taken := [name for name in question(first[:0])[0] if name in self.ids]:
+        if taken := [name for name in (*question(first[:0])[0], *added) if name in self.ids]:
             raise ValueError(f"the output has its own column {listing(taken)}; rename that id")
         is_gap = np.isnan(model.encode(first))
         is_damaged = is_gap.any() or model.posterior_.repairs.doubtful
@@ -129,7 +142,7 @@ class Scoring:
             ids, unread = waiting.popleft(), unread + unseen
             output = pa.table([*ids.columns, *answers.values()], names=[*self.ids, *answers])
             self.count += len(output)
-            for name in (f"effect{ending}" for ending in self.question.arms):
+            for name in self.question.effect_columns:
                 self.totals[name] = self.totals.get(name, 0) + float(np.sum(answers[name]))
             yield output
         if unread:

@@ -43,7 +43,7 @@ class Policy:
                     f"the cost must be a finite number, or a dict of them by arm, got {cost!r:.60}"
                 )
             costs[arms.index(label)] = amount
-        return cls(arms, costs, budget, -1 if minimise else 1)
+        return cls(arms, costs, None if budget is None else float(budget), -1 if minimise else 1)
 
     @property
     def labels(self) -> Array:

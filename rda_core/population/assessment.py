@@ -48,14 +48,16 @@ class PolicyValue:
         The mean outcome, net of costs.
     shares : dict
         The share of rows that each arm gets.
-    against : dict
-        For each arm, the gain per row over giving it to everyone; the control's is that over
-        treating no one. Above 0 is better, also where a lower outcome is.
+    over_no_one : Interval
+        The gain per row over treating no one. Above 0 is better, also where a lower outcome is.
+    over_everyone : dict
+        For each arm but the control, the gain over giving it to everyone.
     """
 
     outcome: Interval
     shares: dict[Any, float]
-    against: dict[Any, Interval]
+    over_no_one: Interval
+    over_everyone: dict[Any, Interval]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -173,10 +175,12 @@ class Assessment:
         """The value of `recommend` under the given `cost`, `budget` and `minimise`."""
         labels, mean = self.rule.arms.labels, self.evidence.mean
         shares = np.bincount(self._chosen, minlength=len(labels)) / len(self._chosen)
+        over_no_one, *over_everyone = (mean(self._worth - net) for net in self._net.T)
         return PolicyValue(
             mean(self.rule.sign * self._worth),
             dict(zip(labels, shares.tolist(), strict=True)),
-            {arm: mean(self._worth - self._net[:, at]) for at, arm in enumerate(labels)},
+            over_no_one,
+            dict(zip(labels[1:], over_everyone, strict=True)),
         )
 
     def against(self, other: "Assessment") -> Difference:

@@ -14,7 +14,7 @@ _MOST_VALUES, _MOST_LEVELS = 12, 50
 
 
 def fifths(values: Array) -> dict[int, Array]:
-    """The positions in each fifth, from 1 for the lowest. Ties stay together, so some may be absent."""
+    """The positions in each fifth, from 1 for the lowest. Ties stay together."""
     _, tie, sizes = np.unique(values, return_inverse=True, return_counts=True)
     fifth = 1 + (5 * (sizes.cumsum() - sizes / 2) // len(values)).astype(int)[tie]
     return {int(number): np.flatnonzero(fifth == number) for number in np.unique(fifth)}

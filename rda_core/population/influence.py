@@ -9,6 +9,8 @@ from scipy.special import stdtrit
 
 from rda_core.protocols import Array
 
+_MOST_PLACES = 7
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -18,10 +20,22 @@ class Interval:
     low: float
     high: float
 
+    @property
+    def brief(self) -> str:
+        """For a table's cell: the value, plus or minus half the width."""
+        return self._shown("{} \u00b1 {}", self.value, self.high - self.value)
+
     def __repr__(self) -> str:
-        if np.isnan(self.value):
-            return "undefined"
-        return f"{in_digits(self.value)} ({in_digits(self.low)} to {in_digits(self.high)})"
+        return self._shown("{} ({} to {})", self.value, self.low, self.high)
+
+    def _shown(self, pattern: str, *numbers: float) -> str:
+        """To two digits of the uncertainty."""
+        reach = self.high - self.value
+        if not reach > 0:
+            return "undefined" if np.isnan(self.value) else in_digits(self.value)
+        places = max(1 - int(np.floor(np.log10(reach))), 0)
+        form = f"z,.{places}f" if places <= _MOST_PLACES else "z.2e"
+        return pattern.format(*(format(number, form) for number in numbers))
 
 
 @dataclass(frozen=True)
@@ -53,7 +67,7 @@ class Statistic:
             reach = np.nan if count < 2 else 0.0
         else:
             squares = (parts / largest) ** 2
-            # A variance that rests on a few parts is itself unsure. Normal ones have a kurtosis of 3.
+            # A variance that rests on a few parts is itself unsure. 3 is the normal kurtosis.
             freedom = min(3 * squares.sum() ** 2 / (squares @ squares), count - 1)
             error = largest * np.sqrt(squares.sum() * count / (count - 1))
             reach = float(error * stdtrit(freedom, 1 - alpha / 2))

@@ -52,7 +52,7 @@ class Ranking:
         return Statistic(area.value, area.influence + Statistic.mean(pushing).influence)
 
     def curve(self, scores: Array, shares: Array) -> Iterator[Statistic]:
-        """For each share: the gain per row from treating those ranked first, over as many at random."""
+        """The gain per row from treating each share from the top, over as many at random."""
         centred = scores - scores.mean()
         for share in shares:
             treated = np.clip((share * len(scores) - self._ahead) / self._sizes, 0, 1)

@@ -16,9 +16,10 @@ from rda_core.models.foreign_table import ForeignTable
 from rda_core.models.policy import responses_of
 from rda_core.models.views import as_numbers, view_of
 from rda_core.models.wrapping import wrap
+from rda_core.population.confounders import named
 from rda_core.protocols import Array, Foreign, StaleError
 from rda_core.table.cells import spelling
-from rda_core.table.frames import as_frame, listing
+from rda_core.table.frames import as_frame, header, listing, match_names
 from rda_core.table.labels import Arms, read_numbers
 
 
@@ -28,7 +29,7 @@ class Predictions:
 
     With `has_outcomes`, they are the expected outcomes too. `is_foreign` says that arms 0, 1, ...
     may be mere positions. `refusal` is why the model would not answer these rows in use. `read`
-    has the columns that it read, and `repaired` those that it mended, as it believes them to be.
+    has the columns that it read.
     """
 
     arms: Arms
@@ -37,7 +38,6 @@ class Predictions:
     has_outcomes: bool = False
     refusal: str | None = None
     read: pd.DataFrame = field(default_factory=pd.DataFrame)
-    repaired: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def by_arm(self, arms: Arms, wanted: Sequence[int]) -> dict[int, Array]:
         """The responses under the control of the rows' `arms`, and those `wanted` that it knows."""
@@ -59,11 +59,20 @@ class Predictions:
         return {at: self.responses[:, place] for at, place in places.items()}
 
 
+def control_of(model: Any) -> Any:
+    """The label of a model's control arm, or None if it names none."""
+    if isinstance(model, FittedModel):
+        model.check_fitted()
+        return model.arms_.labels[0]
+    view = None if _is_table(model) else view_of(model)
+    return view.arms[view.control] if view and view.arms and view.control is not None else None
+
+
 def predict(model: Any, X: Any, arms: Arms, source_X: Any, outcome: Any) -> Predictions:
     """`arms` are those of the rows. `source_X` and `outcome` are for a model fitted elsewhere."""
     if isinstance(model, FittedModel):
         return _of_fitted(model, X, arms)
-    if hasattr(model, "shape") or isinstance(model, list):
+    if _is_table(model):
         return _as_given(model, len(as_frame(X)[0]), arms)
     view = view_of(model)
     # Only differences count, so any arm can serve as the control.
@@ -75,8 +84,15 @@ def predict(model: Any, X: Any, arms: Arms, source_X: Any, outcome: Any) -> Pred
     return found if view.arms else replace(found, arms=_with_control(found.arms.labels[1:], arms))
 
 
+def _is_table(model: Any) -> bool:
+    if isinstance(model, list):
+        raise TypeError(
+            "expected several models in a dict that labels them, or effects as an array"
+        )
+    return hasattr(model, "__array__")
+
+
 def _of_fitted(model: FittedModel, X: Any, arms: Arms) -> Predictions:
-    model.check_fitted()
     is_foreign = isinstance(model.unadapted, ForeignModel)
     are_doses = model.unadapted.dose_response and not any(isinstance(a, str) for a in arms.labels)
 
@@ -90,23 +106,17 @@ def _of_fitted(model: FittedModel, X: Any, arms: Arms) -> Predictions:
     try:
         answers, refusal = responses(model), None
     except StaleError as error:
-        model = _unchecked(model)
-        answers, refusal = responses(model), error.reason
+        answers, refusal = responses(_unchecked(model)), error.reason
     reading = model.schema_.read(X)
+    extra = match_names(getattr(model, "reads", ()), header(reading.frame))
     return Predictions(
         arms if are_doses else model.arms_,
         answers,
         is_foreign,
         model.capabilities.potential_outcomes,
         refusal,
-        reading.frame.iloc[:, list(reading.places.values())],
-        _repaired(model, X),
+        named(X).iloc[:, sorted({*reading.places.values(), *extra.values()})],
     )
-
-
-def _repaired(model: Any, X: Any) -> pd.DataFrame:
-    faulty = [name for fault in getattr(model, "faults", ()) for name in fault.columns]
-    return model.repair(X).filter(dict.fromkeys(faulty)) if faulty else pd.DataFrame()
 
 
 def _unchecked(model: Any) -> FittedModel:

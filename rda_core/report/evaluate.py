@@ -1,6 +1,6 @@
 """`evaluate`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from rda_core.models.backbone import as_seed
-from rda_core.models.fitted import FittedModel
 from rda_core.models.policy import Policy
 from rda_core.population.assignment import known_chances
+from rda_core.population.confounders import named, repaired_columns, with_versions, without
 from rda_core.population.groups import groups_of
-from rda_core.population.predictions import Predictions, predict
+from rda_core.population.predictions import control_of, predict
 from rda_core.population.scores import Scores
-from rda_core.protocols import Array, warn
+from rda_core.protocols import warn
 from rda_core.report.evaluation import Comparison, Evaluation
 from rda_core.table.cells import spelling
-from rda_core.table.frames import as_frame, header, listing, match_names
+from rda_core.table.frames import as_frame, listing, match_names
 from rda_core.table.labels import Arms, Labels, check_indexes, read_vector
 from rda_core.table.limits import MIN_GROUP
 
@@ -95,46 +95,56 @@ def evaluate(
     >>> both = rda.evaluate({"before": model, "after": adapted}, X, y, treatment=t)
     >>> both.difference("after", "before").gain
     """
-    is_several = isinstance(model, Mapping)
-    models = dict(model) if is_several else {None: model}
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, got {alpha!r}")
-    tables = _tables(models, X, rows or {}, propensity)
-    frame = _named(X)
-    control = _own_control(models.values(), treatment, len(frame)) if control is None else control
+    is_several, rows = isinstance(model, Mapping), {} if rows is None else rows
+    models, frame = dict(model) if is_several else {None: model}, named(X)
+    tables = _tables(models, X, len(frame), rows, propensity)
+    own_control = _own_control(models, read_vector(treatment, "the treatment", len(frame)))
+    control = own_control if control is None else control
     labels = Labels.read(X, y, treatment, control, cluster=cluster, event=event)
     _require_rows(labels)
     known = None if propensity is None else known_chances(propensity, labels)
-    groups = {name: groups_of(cells) for name, cells in _columns(by, X).items()}
+    groups = {name: groups_of(cells) for name, cells in _columns(by, X, frame).items()}
+
     others = range(1, len(labels.arms)) if treated is None else labels.arms.contrast(treated)[:1]
     found, responses = {}, {}
     for name, each in models.items():
         with _naming(name):
             found[name] = predict(each, tables[name], labels.arms, source_X, outcome)
             responses[name] = found[name].by_arm(labels.arms, others)
+        if refusal := found[name].refusal:
+            who = f"model {name!r}" if is_several else "the model"
+            warn(f"in use, {who} refuses these rows: {refusal}; its answers are scored anyway")
     compared = tuple(arm for arm in (0, *others) if all(arm in r for r in responses.values()))
     if len(compared) < 2:
         raise ValueError("the models have no arm in common beside the control")
     arms = Arms(tuple(labels.arms.labels[arm] for arm in compared))
     policy = Policy.read(arms, cost, budget, minimise)
 
-    roles = [getattr(column, "name", None) for column in (y, treatment, cluster, propensity)]
-    covariates = frame.drop(columns=[str(role) for role in roles if role], errors="ignore")
-    notes = [*_unread(covariates, found.values())]
-    if known is None:
-        notes += _lost_confounders(found.values())
-        covariates = _with_other_versions(covariates, found, rows or {})
+    read = {name for each in found.values() for name in each.read}
+    # A site may be both the cluster and a confounder.
+    is_covariate = getattr(cluster, "name", None) in read
+    covariates = without(frame, [y, treatment, propensity, None if is_covariate else cluster])
+    notes = list(_unread(covariates, read))
+    for note in notes:
+        warn(note)
     if skipped := [labels.arms.labels[arm] for arm in others if arm not in compared]:
-        notes.append(f"Not judged, since a model does not know it: {listing(skipped)}.")
+        notes.append(f"not judged, since a model does not know it: arm {listing(skipped)}")
+    if known is None:
+        repairs = [repaired_columns(models[name], table) for name, table in tables.items()]
+        covariates = with_versions(covariates, [*(found[name].read for name in rows), *repairs])
+        if faulty := dict.fromkeys(name for repair in repairs for name in repair):
+            notes.append(
+                f"the rows have faults in {listing(faulty)}, so the scores adjust for the repairs "
+                "too; if a fault has destroyed a confounder, every figure is biased"
+            )
     scores = Scores.learn(covariates, labels, known, alpha, as_seed(random_state))
     if scores.problems:
         warn(f"the evaluation is not reliable: {'; '.join(scores.problems)}")
 
     results = {}
     for name, own in found.items():
-        if own.refusal:
-            who = f"model {name!r}" if is_several else "the model"
-            warn(f"in use, {who} refuses these rows: {own.refusal}; its answers are scored anyway")
         answers = np.column_stack([responses[name][arm] for arm in compared])
         results[name] = Evaluation(
             scores, compared, answers, own.has_outcomes, policy, groups, own.refusal, tuple(notes)
@@ -143,10 +153,9 @@ def evaluate(
 
 
 def _tables(
-    models: Mapping[Any, Any], X: Any, rows: Mapping[Any, Any], propensity: Any
+    models: Mapping[Any, Any], X: Any, count: int, rows: Mapping[Any, Any], propensity: Any
 ) -> dict[Any, Any]:
     """The table that each model is asked about. All that comes by row must be in one order."""
-    count = len(as_frame(X)[0])
     if not models or not count:
         raise ValueError(f"there is nothing to evaluate: {len(models)} models and {count} rows")
     if not isinstance(rows, Mapping) or any(name not in models for name in rows):
@@ -156,25 +165,19 @@ def _tables(
             raise ValueError(f"X has {count} rows but rows[{name!r}] has {length}")
     versions = {f"rows[{name!r}]": table for name, table in rows.items()}
     effects = {"the effects" if n is None else f"effects {n!r}": m for n, m in models.items()}
-    check_indexes({"X": X, "propensity": propensity, **versions, **effects})
+    by_arm = propensity if isinstance(propensity, Mapping) else {}
+    chances = {f"propensity[{arm!r}]": chance for arm, chance in by_arm.items()}
+    check_indexes({"X": X, "propensity": propensity, **chances, **versions, **effects})
     return {name: rows.get(name, X) for name in models}
 
 
-def _named(table: Any) -> pd.DataFrame:
-    """With text for column names, as a schema gives them, and rows numbered from 0."""
-    frame, is_named = as_frame(table)
-    names = header(frame) if is_named else [f"x{at}" for at in range(frame.shape[1])]
-    return frame.set_axis(names, axis=1).reset_index(drop=True)
-
-
-def _own_control(models: Iterable[Any], treatment: Any, count: int) -> Any:
+def _own_control(models: Mapping[Any, Any], treatment: pd.Series) -> Any:
     """The first control that a model names and the rows have."""
-    seen = set(map(spelling, read_vector(treatment, "the treatment", count).unique()))
-    fitted = [model for model in models if isinstance(model, FittedModel)]
-    for model in fitted:
-        model.check_fitted()
-    controls = (model.arms_.labels[0] for model in fitted)
-    return next((label for label in controls if spelling(label) in seen), None)
+    seen, controls = set(map(spelling, treatment.unique())), []
+    for name, model in models.items():
+        with _naming(name):
+            controls.append(control_of(model))
+    return next((c for c in controls if c is not None and spelling(c) in seen), None)
 
 
 def _require_rows(labels: Labels) -> None:
@@ -186,10 +189,9 @@ def _require_rows(labels: Labels) -> None:
         )
 
 
-def _columns(by: Any, X: Any) -> dict[str, pd.Series]:
-    """`by=` as columns."""
-    frame = _named(X)
-    names = [by] if isinstance(by, str) else by
+def _columns(by: Any, X: Any, frame: pd.DataFrame) -> dict[str, pd.Series]:
+    """`by=` as columns. `frame` is `X` with names."""
+    names = [by] if isinstance(by, str) else () if by is None else by
     if isinstance(names, list | tuple) and len(names) != len(frame):
         found = match_names([str(name) for name in names], list(frame))
         if absent := [name for name in names if str(name) not in found]:
@@ -198,7 +200,7 @@ def _columns(by: Any, X: Any) -> dict[str, pd.Series]:
             )
         return {str(name): frame.iloc[:, found[str(name)]] for name in names}
     check_indexes({"X": X, "by": by})
-    return {name: read_vector(cells, "by", len(frame)) for name, cells in _named(by).items()}
+    return {name: read_vector(cells, "by", len(frame)) for name, cells in named(by).items()}
 
 
 @contextmanager
@@ -212,32 +214,11 @@ def _naming(label: Any) -> Iterator[None]:
         raise kind(message if label is None else f"model {label!r}: {message}") from error
 
 
-def _with_other_versions(
-    covariates: pd.DataFrame, found: Mapping[Any, Predictions], rows: Mapping[Any, Any]
-) -> pd.DataFrame:
-    """A false confounder biases a fitted propensity, so every truer version of it is offered too."""
-    versions = [found[name].read for name in rows] + [each.repaired for each in found.values()]
-    columns: dict[str, Array] = {}
-    for number, version in enumerate(versions, 2):
-        for name, cells in _named(version).items():
-            if name not in covariates or not cells.equals(covariates[name]):
-                columns[f"{name} (version {number})"] = cells
-    return covariates.assign(**columns)
-
-
-def _unread(covariates: pd.DataFrame, found: Iterable[Predictions]) -> Iterator[str]:
-    read = {str(name) for each in found for name in each.read}
+def _unread(covariates: pd.DataFrame, read: set[str]) -> Iterator[str]:
+    """A model ignores a table's later measurements, which the scores must not see either."""
     unread = [name for name in covariates if name not in read]
     if unread and len(unread) < covariates.shape[1]:
         yield (
-            f"The scores also adjust for {listing(unread)}, which no model reads. Leave out "
-            "whatever was not known before the treatment."
-        )
-
-
-def _lost_confounders(found: Iterable[Predictions]) -> Iterator[str]:
-    if faulty := dict.fromkeys(name for each in found for name in each.repaired):
-        yield (
-            f"The propensity is fitted to rows with faults in {listing(faulty)}, and to their "
-            "repairs. If a fault has destroyed a confounder, every figure is biased."
+            f"the scores also adjust for {listing(unread)}, which no model reads; leave out "
+            "whatever was not known before the treatment"
         )

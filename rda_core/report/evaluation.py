@@ -113,7 +113,7 @@ class Comparison(_Shown, Mapping[Any, Evaluation]):
     """
 
     def __init__(self, results: Mapping[Any, Evaluation]) -> None:
-        self._results = dict(results)
+        self._results: dict[Any, Evaluation] = dict(results)
 
     def __getitem__(self, label: Any) -> Evaluation:
         if label not in self._results:

@@ -1,9 +1,10 @@
 """An evaluation's sentences and tables, which the terminal text and the page share."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from operator import attrgetter
 from typing import Any
 
 import pandas as pd
@@ -14,10 +15,12 @@ from rda_core.report.sections import Section
 from rda_core.table.frames import listing
 
 _MEASURES = ("calibration", "qini", "gain")
+# With more models than this, each is set against the first alone.
+_MOST_PAIRED = 4
 _LEGEND = (
-    "Calibration is the slope of true on predicted effects: 1 is right, and 0 is noise. Qini is the "
-    "gain from treating rows in the model's order, over a random order. Gain is the drop in squared "
-    "error against the best constant effect."
+    "Calibration is the slope of true on predicted effects: 1 is right, and 0 is noise. Qini is "
+    "the gain from treating rows in the model's order, over a random order. Gain is the drop in "
+    "squared error against the best constant effect."
 )
 _CONFOUNDING = (
     "The propensity is estimated, so all this holds only if the covariates include every common "
@@ -37,7 +40,7 @@ class Summary:
     def opening(self) -> str:
         scores, (control, *others) = self._first.evidence, self._first.rule.arms.labels
         cluster = scores.labels.cluster
-        clusters = "" if cluster is None else f" in {cluster.max() + 1:,} clusters"
+        clusters = "" if cluster is None else f" in {cluster.max() + 1:,} independent groups"
         return (
             f"Effects of {listing(others, 6)} against {control!r} on {len(scores.outcomes):,} "
             f"rows{clusters}, with {'a known' if scores.is_known else 'a cross-fitted'} propensity "
@@ -64,28 +67,22 @@ class Summary:
         found = {"measures": self._measures()}
         if self._pairs:
             rows = [
-                (f"{later} less {earlier}", *_cells(own), repr(own.policy))
+                (f"{later} less {earlier}", *_cells(own), own.policy.brief)
                 for (later, earlier), own in self._pairs.items()
             ]
             found["pairs"] = _section("Paired differences", ("", *_MEASURES, "policy"), rows, 1)
         found["policy"] = self._policy()
-        tables = {
-            "average": ("Average effects", lambda own: own.average),
-            "fifths": ("Effects by fifth of the predicted effect", lambda own: own.fifths),
-            "outcomes": ("Outcomes by the arm received", lambda own: own.outcomes),
-        }
-        if is_brief:
-            tables["outcomes"] = tables["outcomes"][0], _overall_outcomes
-        if is_brief and len(self.models) > 1:
-            del tables["fifths"]
-        for key, (title, table) in tables.items():
-            found[key] = _predicted(title, {n: table(own) for n, own in self.models.items()})
+        found["average"] = self._predicted("Average effects", lambda own: own.average)
+        if not is_brief or len(self.models) == 1:
+            title = "Effects by fifth of the predicted effect"
+            found["fifths"] = self._predicted(title, lambda own: own.fifths)
+        outcomes = _overall_outcomes if is_brief else attrgetter("outcomes")
+        found["outcomes"] = self._predicted("Outcomes by the arm received", outcomes)
         for name in self._first.groups:
-            for kind, table in ("Effects", lambda o: o.by), ("Outcomes", lambda o: o.outcomes_by):
-                frames = {label: table(own).get(name) for label, own in self.models.items()}
-                found[f"{kind} by {name}"] = _predicted(f"{kind} by {name}", frames)
+            found |= {section.title: section for section in self._by(name)}
         caveat = [] if self._first.evidence.is_known else [_CONFOUNDING]
-        found["notes"] = Section("Notes", (*self.notes, *caveat))
+        notes = [f"{note[0].upper()}{note[1:]}." for note in self.notes]
+        found["notes"] = Section("Notes", (*notes, *caveat))
         return {key: section for key, section in found.items() if section.rows or section.sentences}
 
     @property
@@ -97,6 +94,7 @@ class Summary:
         return {
             (later, earlier): self.models[later].against(self.models[earlier])
             for earlier, later in combinations(self.models, 2)
+            if len(self.models) <= _MOST_PAIRED or self.models[earlier] is self._first
         }
 
     def _measures(self) -> Section:
@@ -107,12 +105,30 @@ class Summary:
             rows += [(label, arm, *_cells(measures)) for arm, measures in arms.items()]
         return _section("Measures", ("model", "arm", *_MEASURES), rows, 2, _LEGEND)
 
+    def _by(self, name: str) -> Iterator[Section]:
+        yield self._predicted(f"Effects by {name}", lambda own: own.by[name])
+        yield self._predicted(f"Outcomes by {name}", lambda own: own.outcomes_by.get(name))
+
+    def _predicted(self, title: str, table: Callable[[Assessment], pd.DataFrame | None]) -> Section:
+        """Each model's table of predicted against observed, one below the other."""
+        keys: list[str] = []
+        rows = []
+        for label, own in self.models.items():
+            if (frame := table(own)) is not None:
+                keys = frame.index.names
+                for key, count, predicted, *observed in frame.itertuples():
+                    cells = f"{count:,}", in_digits(predicted), Interval(*observed).brief
+                    rows.append((label, *(key if len(keys) > 1 else [key]), *cells))
+        header = ("model", *keys, "rows", "predicted", "observed")
+        return _section(title, header, rows, 1 + len(keys))
+
     def _policy(self) -> Section:
         rule, rows = self._first.rule, []
         for label, own in self.models.items():
-            for at, (arm, gain) in enumerate(own.policy.against.items()):
-                rival = f"{arm} for everyone" if at else f"{arm}: treat no one"
-                rows.append((label, rival, f"{own.policy.shares[arm]:.0%}", repr(gain)))
+            control, policy = rule.arms.labels[0], own.policy
+            for arm, gain in {control: policy.over_no_one, **policy.over_everyone}.items():
+                rival = "treats no one" if arm == control else "gives it to everyone"
+                rows.append((label, arm, f"{policy.shares[arm]:.0%}", gain.brief, rival))
         costs = dict(zip(rule.arms.labels, rule.costs, strict=True))
         priced = ", ".join(f"{in_digits(cost)} for {arm!r}" for arm, cost in costs.items() if cost)
         terms = (
@@ -122,7 +138,7 @@ class Summary:
             + ("" if rule.budget is None else f", and at most {100 * rule.budget:g}% are treated")
             + ". A gain above 0 favours the model's policy."
         )
-        header = ("model", "against", "share given it", "gain per row")
+        header = ("model", "arm", "share of rows", "gain per row", "over a rule that")
         return _section("Policy", header, rows, 2, terms)
 
 
@@ -149,7 +165,7 @@ def _verdict(own: Assessment, refusal: str | None) -> Iterator[str]:
         share = overall["rows"] / overall["rows"].sum()
         show = "{:.1%}".format if own.evidence.labels.is_binary else in_digits
         predicted, observed = (show(share @ overall[name]) for name in ("predicted", "observed"))
-        yield f"Its outcomes are off: it predicts a mean of {predicted}, against {observed} observed."
+        yield f"Its mean outcome is off: {predicted} predicted, against {observed} observed."
 
 
 def _pair_verdict(later: Any, earlier: Any, difference: Difference) -> str:
@@ -168,20 +184,7 @@ def _overall_outcomes(own: Assessment) -> pd.DataFrame | None:
 
 
 def _cells(measures: Measures | Assessment) -> list[str]:
-    return [repr(getattr(measures, name)) for name in _MEASURES]
-
-
-def _predicted(title: str, frames: Mapping[Any, pd.DataFrame | None]) -> Section:
-    """The models' tables of predicted against observed, one below the other."""
-    keys: list[str] = []
-    rows = []
-    for label, frame in frames.items():
-        if frame is not None:
-            keys = frame.index.names
-            for key, count, predicted, *observed in frame.itertuples():
-                cells = f"{count:,}", in_digits(predicted), repr(Interval(*observed))
-                rows.append((label, *(key if len(keys) > 1 else [key]), *cells))
-    return _section(title, ("model", *keys, "rows", "predicted", "observed"), rows, 1 + len(keys))
+    return [getattr(measures, name).brief for name in _MEASURES]
 
 
 def _section(
