@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rda_core.bench.study import Study
-from rda_core.protocols import Array
+from rda_core.protocols import Array, warn
 from rda_core.report.evaluate import evaluate
 from rda_core.report.evaluation import Evaluation
 
@@ -38,6 +38,8 @@ class HeldOut:
 
     def measure(self, effects: Array, index: pd.Index) -> dict[str, float]:
         """`index` names the rows that the effects are for, since a selection drops some."""
+        for problem in self.evaluation.problems:
+            warn(f"the held-out scores are not reliable: {problem}")
         scores, rows = self.evaluation.evidence, self.index.get_indexer(index)
         by_row = {name: getattr(scores.labels, name) for name in ("arm", "outcome", "cluster")}
         kept = {name: values[rows] for name, values in by_row.items() if values is not None}
