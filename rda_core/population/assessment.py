@@ -15,7 +15,7 @@ from rda_core.population.influence import Interval, Statistic
 from rda_core.population.scores import Scores
 from rda_core.protocols import Array
 
-# In units of the scores' spread: predictions that differ by less are one, but for rounding.
+# The relative error of 32-bit arithmetic, which must not rank rows whose effects are the same.
 _ROUNDING = 1e-6
 _SHARES = np.linspace(0, 1, 21)
 _COLUMNS = ["rows", "predicted", "observed", "low", "high"]
@@ -194,13 +194,13 @@ class Assessment:
     @cached_property
     def _contrasts(self) -> dict[Any, tuple[Array, Array]]:
         """For each arm but the control, the predicted effects and the scores."""
-        found = {}
+        size = min(np.abs(self.responses).mean(), self.evidence.labels.outcome.std())
+        step, found = _ROUNDING * (size or 1), {}
         for at, arm in enumerate(self.compared[1:], 1):
-            scores = self.evidence.effects(arm)
             predicted = self.responses[:, at] - self.responses[:, 0]
-            if np.ptp(predicted) <= _ROUNDING * scores.std():
-                predicted = np.full(len(scores), predicted[0])
-            found[self.rule.arms.labels[at]] = predicted, scores
+            middle = np.median(predicted)
+            predicted = middle + step * np.round((predicted - middle) / step)
+            found[self.rule.arms.labels[at]] = predicted, self.evidence.effects(arm)
         return found
 
     @cached_property
