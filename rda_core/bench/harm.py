@@ -40,10 +40,12 @@ def rank_harms(results: pd.DataFrame) -> pd.DataFrame:
     summary = summarise(results[is_tried])
     is_unadapted, is_refused = summary["method"] == UNADAPTED, summary["refusals"] > 0
     before = summary[_CASE].assign(harm=summary["clean_distance"], is_refused=is_refused)
-    after = summary[[*_CASE, "method"]].assign(
-        left=summary["clean_distance"], is_still_refused=is_refused
+    after = summary.loc[~is_unadapted, [*_CASE, "method"]].assign(
+        left=summary["clean_distance"][~is_unadapted], is_still_refused=is_refused[~is_unadapted]
     )
-    harms = before[is_unadapted].merge(after[~is_unadapted], how="left")
+    # A fault keeps its place under a method that failed on it.
+    methods = after[[*_MODEL, "method"]].drop_duplicates()
+    harms = before[is_unadapted].merge(methods, how="left").merge(after, how="left")
     spread = summary.groupby(_MODEL)["clean_spread"].mean().rename("spread")
     harms = harms.join(spread, on=_MODEL).fillna({"method": ""})
     names = [name.partition(SEPARATOR) for name in harms["corruption"]]

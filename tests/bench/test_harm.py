@@ -63,6 +63,9 @@ def test_harm_has_its_known_value_and_a_refusal_is_no_failure():
     cell = results.set_index(["corruption", "method"]).loc["times-100: spend"]
     assert "'spend' is about 100 times" in cell.at["unadapted", "refusal"]
     assert cell.at["restore", "found"] == cell.at["restore", "injected"] != ""
+    results.loc[results["found"] != "", "failure"] = "oops"
+    failed = rank_harms(results).iloc[0]
+    assert (failed.fault, failed.method) == ("doubled", "restore") and np.isnan(failed.left)
 
 
 def test_the_preset_has_every_kind_of_fault_and_each_keeps_to_its_columns():
