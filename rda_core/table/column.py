@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -32,11 +33,10 @@ _REAL_DAYS = (-25_566, 84_006)
 
 @dataclass(frozen=True)
 class Distinct:
-    """A column's distinct `cells`, each row's position among them (-1 for a gap), and counts."""
+    """A column's distinct `cells`, and each row's position among them (-1 for a gap)."""
 
     cells: list[Any]
     positions: Array
-    counts: Array
 
     @classmethod
     def of(cls, objects: Any, name: str) -> Self:
@@ -46,12 +46,15 @@ class Distinct:
             positions, distinct = pd.factorize(objects)
         except TypeError as error:
             raise TypeError(f"column {name!r} must hold one value per cell: {error}") from None
-        counts = np.bincount(positions[positions >= 0], minlength=len(distinct))
-        return cls(distinct.tolist(), positions, counts)
+        return cls(distinct.tolist(), positions)
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.bincount(self.positions + 1, minlength=len(self.cells) + 1)[1:]
 
     def by_row(self, values: Array) -> Array:
         """One value for each distinct cell as one for each row, with NaN for a gap."""
-        return np.asarray(np.append(values, np.nan)[self.positions])
+        return np.asarray(np.append(values, np.nan).take(self.positions))
 
 
 @dataclass(frozen=True)
@@ -141,12 +144,20 @@ class Column:
                 codes[at] = unseen
         return found.by_row(codes), unread
 
+    def exact_codes(self, objects: Array) -> Array | None:
+        """The codes of a few cells, if each is NaN or a level as training spelled it."""
+        codes = self._codes[0]
+        try:
+            return np.array([cell if cell is np.nan else codes[cell] for cell in objects.tolist()])
+        except (KeyError, TypeError):
+            return None
+
     def encode_numbers(self, values: Array, unseen: float = np.nan) -> Coded:
         """`encode` for cells that are floats already."""
         if self.kind == "date":
             return self.encode_objects(values)
         # Most flags arrive as their own codes.
-        if self.levels == (0, 1) and ((values == 0) | (values == 1) | np.isnan(values)).all():
+        if self.levels == (0, 1) and cells.are_bits(values).all():
             return values, Counter()
         values = cells.with_true_zeros(values)
         if not self.is_discrete:
@@ -242,9 +253,18 @@ def plain_numbers(series: pd.Series) -> Array | None:
         if pa.types.is_temporal(column.type):
             return None
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            # Most gaps are empty cells, and most numbers need no tidying.
+            with suppress(pa.ArrowInvalid):
+                return _floats(column, pc.equal(column, ""))
             column = pc.ascii_trim_whitespace(column)
             is_gap = pc.is_in(pc.ascii_lower(column), pa.array(cells.NUMBER_GAP_WORDS))
-            column = pc.if_else(is_gap, None, column)
+            return _floats(column, is_gap)
         return np.asarray(column.cast(pa.float64()), dtype=float)
     except (pa.ArrowException, OverflowError):
         return None
+
+
+def _floats(texts: pa.Array, is_gap: pa.Array) -> Array:
+    if pc.any(is_gap).as_py():
+        texts = pc.if_else(is_gap, None, texts)
+    return np.asarray(texts.cast(pa.float64()), dtype=float)
