@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rda_core.models.backbone import Backbone as Backbone
     from rda_core.models.neural import NeuralBackbone as NeuralBackbone
     from rda_core.population.average import average_effect as average_effect
+    from rda_core.population.dica import DICA as DICA
     from rda_core.population.invariance import invariant_columns as invariant_columns
     from rda_core.population.predictors import CRLR as CRLR
     from rda_core.population.predictors import DGBR as DGBR
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from rda_core.registry import backbone as backbone
     from rda_core.registry import backbones as backbones
     from rda_core.report.diagnose import diagnose as diagnose
+    from rda_core.report.evaluate import evaluate as evaluate
     from rda_core.storage.models import load as load
     from rda_core.storage.models import save as save
     from rda_core.training.adversary import SecondStageAdversary as SecondStageAdversary
@@ -58,12 +60,14 @@ _HOMES = {
     "invariant_columns": "population.invariance",
     "CRLR": "population.predictors",
     "DGBR": "population.predictors",
+    "DICA": "population.dica",
     "Foreign": "protocols",
     "TrainingHook": "training.hooks",
     "adapt": "adaptation.adapt",
     "backbone": "registry",
     "backbones": "registry",
     "diagnose": "report.diagnose",
+    "evaluate": "report.evaluate",
     "hookimpl": "hookspecs",
     "load": "storage.models",
     "save": "storage.models",
