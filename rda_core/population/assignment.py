@@ -20,20 +20,18 @@ _MOST_TOTAL = 1.03
 def known_chances(propensity: Any, labels: Labels) -> Array:
     """`evaluate`'s `propensity` as (rows, arms)."""
     arms, count = labels.arms, len(labels.arm)
-    chances = np.full((count, len(arms)), np.nan)
-    for at, given in _by_arm(propensity, arms).items():
-        chances[:, at] = (
-            given if isinstance(given, Real) else read_numbers(given, "propensity", count)
-        )
-    unnamed = np.flatnonzero(np.isnan(chances[0]))
+    chances, given = np.zeros((count, len(arms))), _by_arm(propensity, arms)
+    for at, own in given.items():
+        chances[:, at] = own if isinstance(own, Real) else read_numbers(own, "propensity", count)
+    unnamed = [at for at in range(len(arms)) if at not in given]
     if len(unnamed) > 1:
         lacking = listing(arms.labels[at] for at in unnamed)
         raise ValueError(
             f"propensity must give the chance of all arms but one, and lacks {lacking}"
         )
-    chances[:, unnamed] = 1 - np.nansum(chances, axis=1, keepdims=True)
+    chances[:, unnamed] = 1 - chances.sum(1, keepdims=True)
     totals = chances.sum(1, keepdims=True)
-    if wrong := int(((chances <= 0).any(1) | (totals[:, 0] > _MOST_TOTAL)).sum()):
+    if wrong := count - int(((chances > 0) & (totals <= _MOST_TOTAL)).all(1).sum()):
         raise ValueError(
             f"propensity must give each of the {len(arms)} arms a chance above 0, and 1 at most in "
             f"all, but does not in {wrong:,} of {count:,} rows"
@@ -46,21 +44,26 @@ def _by_arm(propensity: Any, arms: Arms) -> dict[int, Any]:
     """A number or a column for each arm that `propensity` speaks of, by position."""
     if isinstance(propensity, Real):
         return dict.fromkeys(range(1, len(arms)), propensity)
-    if isinstance(propensity, Mapping) or (
-        isinstance(propensity, pd.Series) and len(propensity) == len(arms)
-    ):
-        return {arms.index(label): given for label, given in propensity.items()}
+    if isinstance(propensity, str):
+        raise TypeError(f"propensity takes chances, not a column's name; got {propensity!r}")
+    # The order of scikit-learn's predict_proba.
+    in_order = sorted(arms.labels, key=lambda label: (isinstance(label, str), label))
+    if isinstance(propensity, Mapping):
+        return {arms.index(label): own for label, own in propensity.items()}
     frame, is_named = as_frame(propensity)
+    if frame.shape == (len(arms), 1):
+        names = frame.index if isinstance(propensity, pd.Series) else in_order
+        return _by_arm(dict(zip(names, frame.iloc[:, 0], strict=True)), arms)
+    if frame.shape[1] == len(arms):
+        return _by_arm(
+            dict((frame if is_named else frame.set_axis(in_order, axis=1)).items()), arms
+        )
     if frame.shape[1] == 1 and len(arms) == 2:
         return {1: frame}
-    if frame.shape[1] != len(arms):
-        raise ValueError(
-            f"propensity must have a column for each of the {len(arms)} arms, or be a number or a "
-            f"dict by arm, got shape {frame.shape}"
-        )
-    # The order of scikit-learn's predict_proba.
-    names = frame.columns if is_named else sorted(arms.labels, key=lambda a: (type(a) is str, a))
-    return {arms.index(label): frame.iloc[:, at] for at, label in enumerate(names)}
+    raise ValueError(
+        f"propensity must have a column for each of the {len(arms)} arms, or be a number or a "
+        f"dict by arm, got shape {frame.shape}"
+    )
 
 
 def fitted_chances(features: Array, labels: Labels, seed: int) -> Array:

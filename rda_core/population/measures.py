@@ -6,15 +6,19 @@ import numpy as np
 
 from rda_core.population.influence import Statistic
 from rda_core.protocols import Array
+from rda_core.table.limits import MIN_GROUP
 
 # The Qini area is a sum over these quantiles of the predictions, as in econml's `DRTester`.
 _QUANTILES, _STEP = np.linspace(0.05, 0.95, 49, endpoint=False, retstep=True)
 
 
 def calibration(predicted: Sequence[Array], scores: Sequence[Array]) -> Statistic:
-    """The slope of scores on predictions, with an intercept for each arm. NaN if none varies."""
+    """The slope of scores on predictions, with an intercept for each arm.
+
+    It is NaN where hardly any row's prediction differs, since those few would fit it exactly.
+    """
     x, y = (np.array([each - each.mean() for each in side]) for side in (predicted, scores))
-    if not np.ptp(predicted, axis=1).any():
+    if all(len(each) - np.unique_counts(each).counts.max() < MIN_GROUP for each in x):
         return Statistic(np.nan, np.full(x.shape[1], np.nan))
     squares = (x**2).sum(0)
     slope = (x * y).sum() / squares.sum()

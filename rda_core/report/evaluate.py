@@ -103,7 +103,7 @@ def evaluate(
     own_control = _own_control(models, read_vector(treatment, "the treatment", len(frame)))
     control = own_control if control is None else control
     labels = Labels.read(X, y, treatment, control, cluster=cluster, event=event)
-    _require_rows(labels)
+    _require_evidence(labels)
     known = None if propensity is None else known_chances(propensity, labels)
     groups = {name: groups_of(cells) for name, cells in _columns(by, X, frame).items()}
 
@@ -180,12 +180,16 @@ def _own_control(models: Mapping[Any, Any], treatment: pd.Series) -> Any:
     return next((c for c in controls if c is not None and spelling(c) in seen), None)
 
 
-def _require_rows(labels: Labels) -> None:
+def _require_evidence(labels: Labels) -> None:
     counts = np.bincount(labels.arm)
     if counts.min() < MIN_GROUP:
         raise ValueError(
             f"expected at least {MIN_GROUP} rows in each arm, but arm "
             f"{labels.arms.labels[counts.argmin()]!r} has {counts.min()}"
+        )
+    if not np.ptp(labels.outcome):
+        raise ValueError(
+            f"the outcome is {labels.outcome[0]:g} in every row, so it shows no effect"
         )
 
 

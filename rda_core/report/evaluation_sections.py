@@ -147,7 +147,7 @@ def _verdict(own: Assessment, refusal: str | None) -> Iterator[str]:
     if refusal:
         yield f"In use it refuses these rows: {refusal}. Its answers are scored anyway."
     if pd.isna(slope.value):
-        yield "It predicts one effect for all rows, so it shows no heterogeneity."
+        yield "It predicts one effect for all rows, or all but a few, so it shows no heterogeneity."
     elif own.finds_heterogeneity:
         yield "There is evidence of heterogeneity: true effects rise with the predicted ones."
         if not slope.low <= 1 <= slope.high:

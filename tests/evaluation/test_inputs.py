@@ -147,6 +147,7 @@ def test_each_form_of_a_known_propensity_gives_the_same_scores():
     thirds = np.full(len(X), 1 / 3)
     forms = [{"mail": 1 / 3, "call": thirds}, np.tile(thirds, (3, 1)).T, 0.33 * TRUE**0]
     forms[-1]["none"] = 0.33
+    forms += [[1 / 3] * 3, pd.Series(1 / 3, ["mail", "none", "call"])]
     expected = of_three(TRUE, propensity=1 / 3).scores
     for form in forms:
         pd.testing.assert_frame_equal(of_three(TRUE, propensity=form).scores, expected)
@@ -160,6 +161,11 @@ def test_a_propensity_by_row_undoes_a_hidden_confounder():
     for form in chance, np.column_stack([chance, 1 - chance]), {"b": 1 - chance}:
         found = rda.evaluate(true_effect, rows, y, treatment=arm, control="b", propensity=form)
         assert found.average["observed"].item() == pytest.approx(1, abs=0.15)
+
+
+def test_an_outcome_that_never_varies_is_refused():
+    with pytest.raises(ValueError, match="the outcome is 0 in every row"):
+        rda.evaluate(true_effect, X, 0 * Y, treatment=TWO[1])
 
 
 def test_an_outcome_in_words():
@@ -206,6 +212,8 @@ def test_doubtful_scores_are_called_unreliable(count, options, message):
         (true_effect, {"propensity": 1}, "a chance above 0"),
         (true_effect, {"propensity": np.ones((450, 3))}, "each of the 2 arms"),
         (true_effect, {"propensity": X["age"][::-1] / 100}, "indexes of X and propensity"),
+        (true_effect, {"propensity": np.nan}, "a chance above 0"),
+        (true_effect, {"propensity": "chance"}, "not a column's name"),
         (true_effect, {"by": "site"}, "by= names 'site'"),
         (true_effect, {"treatment": np.arange(450) < 3}, "at least 5 rows in each arm"),
         (true_effect, {"alpha": 5}, "alpha"),

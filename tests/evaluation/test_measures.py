@@ -96,6 +96,15 @@ def test_a_constant_model_has_no_slope_and_cannot_gain():
     assert found.to_dict()["calibration"]["value"] is None
 
 
+def test_one_odd_prediction_is_no_evidence():
+    drawn = draw("trial", 300, 0)
+    odd = np.arange(300) == 0
+    found = evaluated(
+        drawn, {"up": 1.0 * odd, "down": -1.0 * odd, "far": 1e4 * odd + drawn.X["spare"]}
+    )
+    assert not any(own.finds_heterogeneity for own in found.values())
+
+
 def test_the_words_follow_the_measures():
     drawn = draw("trial", 3000, 0)
     true = drawn.effects
