@@ -1,0 +1,78 @@
+"""Features of which some cells are only known by their distribution, and means over those."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from rda_core.protocols import Array
+
+# From features (features, rows) to outputs (outputs, rows).
+Transform = Callable[[Array], Array]
+
+# Gauss-Hermite's rule, which is exact up to the fifth power.
+_NODES, _WEIGHTS = np.sqrt(3) * np.array([0, -1, 1]), np.array([4, 1, 1]) / 6
+
+
+class BinnedCells(NamedTuple):
+    """One column's open cells. That of `rows[i]` has the `chances[which[i]]` of each bin.
+
+    With `kept`, each cell also has that chance of being just the value in its row.
+    """
+
+    column: int
+    rows: Array
+    chances: Array
+    which: Array
+    kept: Array | None = None
+
+
+@dataclass(frozen=True)
+class Uncertain:
+    """`values` are (features, rows), and a row's `open` cells are independent of each other.
+
+    `owners` has each feature's column, and `by_bin` (features, bins) its value in that one's bins.
+    """
+
+    values: Array
+    owners: Array | None = None
+    by_bin: Array | None = None
+    open: Sequence[BinnedCells] = ()
+
+    def mean(self, transform: Transform, features: Array) -> Array:
+        """The expected outputs (outputs, rows). Each reads one column, that of its `features`."""
+        outputs = np.ascontiguousarray(transform(self.values))
+        if not self.open:
+            return outputs
+        assert self.owners is not None and self.by_bin is not None
+        by_bin, owners, flat = transform(self.by_bin), self.owners[features], outputs.reshape(-1)
+        for column, rows, chances, which, kept in self.open:
+            if len(own := np.flatnonzero(owners == column)):
+                places = (own * outputs.shape[1])[:, None] + rows
+                means = (by_bin[own, : chances.shape[1]] @ chances.T).take(which, axis=1)
+                flat[places] = means if kept is None else means + kept * flat[places]
+        return outputs
+
+    def powers(self, transform: Transform, features: Array, highest: int) -> Array:
+        """The `mean` of each power of the outputs, from the first: (powers, outputs, rows)."""
+
+        def raised(values: Array) -> Array:
+            powers = np.empty((highest, len(features), values.shape[1]), dtype=np.float32)
+            powers[0] = transform(values)
+            for lower, higher in pairwise(powers):
+                np.multiply(lower, powers[0], out=higher)
+            return powers.reshape(-1, values.shape[1])
+
+        means = self.mean(raised, np.tile(features, highest))
+        return means.reshape(highest, len(features), self.values.shape[1])
+
+
+def gaussian_mean(curve: Callable[[Array], Array], mean: Array, variance: Array | None) -> Array:
+    """The mean of a smooth curve of a Gaussian number."""
+    if variance is None:
+        return curve(mean)
+    deviation = np.sqrt(variance)
+    nodes = zip(_NODES, _WEIGHTS, strict=True)
+    return np.asarray(sum(weight * curve(mean + node * deviation) for node, weight in nodes))
