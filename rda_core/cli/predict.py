@@ -84,7 +84,7 @@ def predict(
     from rda_core.cli.runtime import Runtime
     from rda_core.cli.scoring import Question, Scoring
     from rda_core.cli.tables import check_output
-    from rda_core.models.policy import Policy
+    from rda_core.models.policy import Policy, scale_of
     from rda_core.table.io.writing import write_chunks, write_csv
 
     check_output(output, [model, runtime, elsewhere.source])
@@ -96,7 +96,7 @@ def predict(
     chunks = scoring.chunks(chunk_rows, scheduler)
     counts: dict[Any, int] = {}
     if recommend:
-        policy = Policy.read(question.compared, cost or 0, budget, minimise)
+        policy = Policy.read(question.compared, cost or 0, budget, minimise, scale_of(fitted))
         recommending = Recommending(policy, question.effect_columns)
         chunks, counts = recommending.chunks(chunks), recommending.counts
     if output is None:

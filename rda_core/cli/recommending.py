@@ -63,7 +63,7 @@ class Recommending:
                 while block := benefits.read(8 * _BLOCK_ROWS):
                     yield np.frombuffer(block)
 
-            quota = Quota.of(blocks, budget)
+            quota = Quota.of(blocks, budget, self.policy.scale)
             waiting.seek(0)
             for _ in range(count):
                 chunk = pa.ipc.open_stream(waiting).read_all()

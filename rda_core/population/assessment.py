@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rda_core.models.policy import Policy
+from rda_core.models.policy import ROUNDING, Policy
 from rda_core.population import measures
 from rda_core.population.groups import fifths
 from rda_core.population.influence import Interval, Statistic
 from rda_core.population.scores import Scores
 from rda_core.protocols import Array
 
-# The relative error of 32-bit arithmetic, which must not rank rows whose effects are the same.
-_ROUNDING = 1e-6
 _SHARES = np.linspace(0, 1, 21)
 _COLUMNS = ["rows", "predicted", "observed", "low", "high"]
 _UNDEFINED = Interval(np.nan, np.nan, np.nan)
@@ -194,11 +192,11 @@ class Assessment:
     @cached_property
     def _contrasts(self) -> dict[Any, tuple[Array, Array]]:
         """For each arm but the control, the predicted effects and the scores."""
-        size = min(np.abs(self.responses).mean(), self.evidence.labels.outcome.std())
-        step, found = _ROUNDING * (size or 1), {}
+        found = {}
         for at, arm in enumerate(self.compared[1:], 1):
             predicted = self.responses[:, at] - self.responses[:, 0]
-            middle = np.median(predicted)
+            middle, size = np.median(predicted), self.rule.scale + np.abs(predicted).mean()
+            step = ROUNDING * (size or 1)
             predicted = middle + step * np.round((predicted - middle) / step)
             found[self.rule.arms.labels[at]] = predicted, self.evidence.effects(arm)
         return found

@@ -13,7 +13,7 @@ from rda_core.models.fitted import FittedModel
 from rda_core.models.foreign import ForeignModel
 from rda_core.models.foreign_labels import choose_arms, choose_outcome
 from rda_core.models.foreign_table import ForeignTable
-from rda_core.models.policy import responses_of
+from rda_core.models.policy import responses_of, scale_of
 from rda_core.models.views import as_numbers, view_of
 from rda_core.models.wrapping import wrap
 from rda_core.population.confounders import named
@@ -29,7 +29,7 @@ class Predictions:
 
     With `has_outcomes`, they are the expected outcomes too. `is_foreign` says that arms 0, 1, ...
     may be mere positions. `refusal` is why the model would not answer these rows in use. `read`
-    has the columns that it read.
+    has the columns that it read, and `scale` is as in `Policy`.
     """
 
     arms: Arms
@@ -37,6 +37,7 @@ class Predictions:
     is_foreign: bool = True
     has_outcomes: bool = False
     refusal: str | None = None
+    scale: float = 0
     read: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def by_arm(self, arms: Arms, wanted: Sequence[int]) -> dict[int, Array]:
@@ -115,6 +116,7 @@ def _of_fitted(model: FittedModel, X: Any, arms: Arms) -> Predictions:
         is_foreign,
         model.capabilities.potential_outcomes,
         refusal,
+        scale_of(model),
         named(X).iloc[:, sorted({*reading.places.values(), *extra.values()})],
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -146,8 +147,9 @@ def evaluate(
     results = {}
     for name, own in found.items():
         answers = np.column_stack([responses[name][arm] for arm in compared])
+        rule = replace(policy, scale=own.scale)
         results[name] = Evaluation(
-            scores, compared, answers, own.has_outcomes, policy, groups, own.refusal, tuple(notes)
+            scores, compared, answers, own.has_outcomes, rule, groups, own.refusal, tuple(notes)
         )
     return Comparison(results) if is_several else results[None]
 

@@ -129,6 +129,14 @@ def test_a_false_confounder_is_replaced_by_its_truer_versions():
     assert bias(adapted, sent) < 0.1
 
 
+def test_the_policy_that_is_valued_is_the_one_recommended(fitted):
+    rows, y, arm = study(300, 1)
+    terms = {"cost": 0.2, "budget": 0.4}
+    found = rda.evaluate(fitted, rows, y, treatment=np.where(arm, "drug", "diet"), **terms)
+    gains = (found.scores["drug"] - 0.2) * (fitted.recommend(rows, **terms) == "drug")
+    assert found.policy.over_no_one.value == pytest.approx(gains.mean())
+
+
 def test_outcomes_that_are_off_are_shown(fitted):
     rows, y, arm = study(600, 1)
     abroad = pd.Series(np.arange(600) < 300, name="abroad")

@@ -32,17 +32,25 @@ def model():
 
 
 @given(
-    st.lists(st.sampled_from([0, 5e-324, 1, 1 + 2e-16, 2, 1e300]) | st.floats(0, 9), max_size=40),
+    st.lists(st.sampled_from([0, 1e-300, 1e300]) | st.integers(0, 99).map(np.sqrt), max_size=40),
     st.floats(0, 1),
     st.integers(1, 9),
 )
-def test_a_quota_in_chunks_admits_what_a_stable_sort_does(benefits, budget, size):
+def test_a_quota_in_chunks_admits_what_a_stable_sort_does_despite_rounding(benefits, budget, size):
     benefits = np.array(benefits, dtype=float)
-    chunks = np.split(benefits, range(size, len(benefits), size))
-    quota = Quota.of(lambda: chunks, budget)
+    rounding = np.random.default_rng(0).uniform(-1e-7, 1e-7, len(benefits))
+    chunks = np.split(benefits * (1 + rounding), range(size, len(benefits), size))
+    quota = Quota.of(lambda: chunks, budget, 0)
     admitted = np.flatnonzero(np.concatenate([quota.admit(chunk) for chunk in chunks]))
     expected = np.argsort(-benefits, kind="stable")[: int(round(budget * len(benefits), 6))]
-    assert admitted.tolist() == sorted(expected)
+    assert admitted.tolist() == sorted(expected[benefits[expected] > 0])
+
+
+def test_small_effects_tie_by_the_rounding_of_their_outcomes():
+    risks = np.random.default_rng(0).uniform(0.2, 0.8, 100)
+    responses = np.column_stack([risks, risks + 0.001]).astype(np.float32).astype(float)
+    chosen = Policy.read(Arms((0, 1)), 0, 0.3, False, scale=1).choose(responses)
+    assert chosen.tolist() == [1] * 30 + [0] * 70
 
 
 @pytest.mark.parametrize("minimise", [False, True])
