@@ -32,6 +32,13 @@ class Finding:
         return self.verdict.gain_alone > SELF_EVIDENT
 
     @property
+    def is_in_shape(self) -> bool:
+        """Whether the column's shape shows it beyond doubt, and is not just a population's."""
+        verdict = self.verdict
+        is_mainly_shape = self.is_final or verdict.gain_alone > verdict.gain / 2
+        return is_mainly_shape and min(verdict.odds, verdict.gain_alone) > SELF_EVIDENT
+
+    @property
     def chance(self) -> float:
         """For one that was not taken. Where the rows cannot decide, it is even."""
         return min(float(expit(self.verdict.lenient_odds)), 0.5)
@@ -80,8 +87,8 @@ class Admission:
         return (is_entangled or stronger.fault.rate > 0.5) and not found.is_self_evident
 
     def _is_entangled(self, one: Finding, other: Finding) -> bool:
-        ties = self.associations[np.ix_([*one.columns], [*other.columns])]
-        return bool(ties.max() > _ENTANGLED) and not one.columns & other.columns
+        ties = (self.associations.item(a, b) for a in one.columns for b in other.columns)
+        return max(ties) > _ENTANGLED and not one.columns & other.columns
 
 
 def _ranked(findings: Sequence[Finding]) -> list[Finding]:
