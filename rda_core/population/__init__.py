@@ -1,4 +1,4 @@
-"""Weights that make one sample resemble another. Importing this loads no numerical library."""
+"""Weights, average effects and evaluation. Importing this loads no numerical library."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """`evaluate`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from rda_core.models.policy import Policy
 from rda_core.population.assignment import known_chances
 from rda_core.population.confounders import named, repaired_columns, with_versions, without
 from rda_core.population.groups import groups_of
-from rda_core.population.predictions import control_of, predict
+from rda_core.population.predictions import Predictions, control_of, predict
 from rda_core.population.scores import Scores
 from rda_core.protocols import warn
 from rda_core.report.evaluation import Comparison, Evaluation
@@ -123,13 +123,7 @@ def evaluate(
     arms = Arms(tuple(labels.arms.labels[arm] for arm in compared))
     policy = Policy.read(arms, cost, budget, minimise)
 
-    read = {name for each in found.values() for name in each.read}
-    # A site may be both the cluster and a confounder.
-    is_covariate = getattr(cluster, "name", None) in read
-    covariates = without(frame, [y, treatment, propensity, None if is_covariate else cluster])
-    notes = list(_unread(covariates, read))
-    for note in notes:
-        warn(note)
+    covariates, notes = _covariates(frame, found.values(), [y, treatment, propensity], cluster)
     if skipped := [labels.arms.labels[arm] for arm in others if arm not in compared]:
         notes.append(f"not judged, since a model does not know it: arm {listing(skipped)}")
     if known is None:
@@ -220,11 +214,20 @@ def _naming(label: Any) -> Iterator[None]:
         raise kind(message if label is None else f"model {label!r}: {message}") from error
 
 
-def _unread(covariates: pd.DataFrame, read: set[str]) -> Iterator[str]:
-    """A model ignores a table's later measurements, which the scores must not see either."""
+def _covariates(
+    frame: pd.DataFrame, found: Iterable[Predictions], labels: list[Any], cluster: Any
+) -> tuple[pd.DataFrame, list[str]]:
+    """The columns to adjust for, and a note if some may be later measurements."""
+    read = {name for each in found for name in each.read}
+    # A site may be both the cluster and a confounder.
+    is_covariate = getattr(cluster, "name", None) in read
+    covariates = without(frame, labels if is_covariate else [*labels, cluster])
     unread = [name for name in covariates if name not in read]
-    if unread and len(unread) < covariates.shape[1]:
-        yield (
-            f"the scores also adjust for {listing(unread)}, which no model reads; leave out "
-            "whatever was not known before the treatment"
-        )
+    if len(unread) in (0, covariates.shape[1]):
+        return covariates, []
+    note = (
+        f"the scores also adjust for {listing(unread)}, which no model reads; leave out whatever "
+        "was not known before the treatment"
+    )
+    warn(note)
+    return covariates, [note]
