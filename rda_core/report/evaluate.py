@@ -1,7 +1,8 @@
 """`evaluate`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from rda_core.models.policy import Policy
 from rda_core.population.assignment import known_chances
 from rda_core.population.confounders import named, repaired_columns, with_versions, without
 from rda_core.population.groups import groups_of
-from rda_core.population.predictions import control_of, predict
+from rda_core.population.predictions import Predictions, control_of, predict
 from rda_core.population.scores import Scores
 from rda_core.protocols import warn
 from rda_core.report.evaluation import Comparison, Evaluation
@@ -103,7 +104,7 @@ def evaluate(
     own_control = _own_control(models, read_vector(treatment, "the treatment", len(frame)))
     control = own_control if control is None else control
     labels = Labels.read(X, y, treatment, control, cluster=cluster, event=event)
-    _require_rows(labels)
+    _require_evidence(labels)
     known = None if propensity is None else known_chances(propensity, labels)
     groups = {name: groups_of(cells) for name, cells in _columns(by, X, frame).items()}
 
@@ -122,13 +123,7 @@ def evaluate(
     arms = Arms(tuple(labels.arms.labels[arm] for arm in compared))
     policy = Policy.read(arms, cost, budget, minimise)
 
-    read = {name for each in found.values() for name in each.read}
-    # A site may be both the cluster and a confounder.
-    is_covariate = getattr(cluster, "name", None) in read
-    covariates = without(frame, [y, treatment, propensity, None if is_covariate else cluster])
-    notes = list(_unread(covariates, read))
-    for note in notes:
-        warn(note)
+    covariates, notes = _covariates(frame, found.values(), [y, treatment, propensity], cluster)
     if skipped := [labels.arms.labels[arm] for arm in others if arm not in compared]:
         notes.append(f"not judged, since a model does not know it: arm {listing(skipped)}")
     if known is None:
@@ -146,8 +141,9 @@ def evaluate(
     results = {}
     for name, own in found.items():
         answers = np.column_stack([responses[name][arm] for arm in compared])
+        rule = replace(policy, scale=own.scale)
         results[name] = Evaluation(
-            scores, compared, answers, own.has_outcomes, policy, groups, own.refusal, tuple(notes)
+            scores, compared, answers, own.has_outcomes, rule, groups, own.refusal, tuple(notes)
         )
     return Comparison(results) if is_several else results[None]
 
@@ -180,12 +176,16 @@ def _own_control(models: Mapping[Any, Any], treatment: pd.Series) -> Any:
     return next((c for c in controls if c is not None and spelling(c) in seen), None)
 
 
-def _require_rows(labels: Labels) -> None:
+def _require_evidence(labels: Labels) -> None:
     counts = np.bincount(labels.arm)
     if counts.min() < MIN_GROUP:
         raise ValueError(
             f"expected at least {MIN_GROUP} rows in each arm, but arm "
             f"{labels.arms.labels[counts.argmin()]!r} has {counts.min()}"
+        )
+    if not np.ptp(labels.outcome):
+        raise ValueError(
+            f"the outcome is {labels.outcome[0]:g} in every row, so it shows no effect"
         )
 
 
@@ -214,11 +214,20 @@ def _naming(label: Any) -> Iterator[None]:
         raise kind(message if label is None else f"model {label!r}: {message}") from error
 
 
-def _unread(covariates: pd.DataFrame, read: set[str]) -> Iterator[str]:
-    """A model ignores a table's later measurements, which the scores must not see either."""
+def _covariates(
+    frame: pd.DataFrame, found: Iterable[Predictions], labels: list[Any], cluster: Any
+) -> tuple[pd.DataFrame, list[str]]:
+    """The columns to adjust for, and a note if some may be later measurements."""
+    read = {name for each in found for name in each.read}
+    # A site may be both the cluster and a confounder.
+    is_covariate = getattr(cluster, "name", None) in read
+    covariates = without(frame, labels if is_covariate else [*labels, cluster])
     unread = [name for name in covariates if name not in read]
-    if unread and len(unread) < covariates.shape[1]:
-        yield (
-            f"the scores also adjust for {listing(unread)}, which no model reads; leave out "
-            "whatever was not known before the treatment"
-        )
+    if len(unread) in (0, covariates.shape[1]):
+        return covariates, []
+    note = (
+        f"the scores also adjust for {listing(unread)}, which no model reads; leave out whatever "
+        "was not known before the treatment"
+    )
+    warn(note)
+    return covariates, [note]

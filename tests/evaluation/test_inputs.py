@@ -129,6 +129,14 @@ def test_a_false_confounder_is_replaced_by_its_truer_versions():
     assert bias(adapted, sent) < 0.1
 
 
+def test_the_policy_that_is_valued_is_the_one_recommended(fitted):
+    rows, y, arm = study(300, 1)
+    terms = {"cost": 0.2, "budget": 0.4}
+    found = rda.evaluate(fitted, rows, y, treatment=np.where(arm, "drug", "diet"), **terms)
+    gains = (found.scores["drug"] - 0.2) * (fitted.recommend(rows, **terms) == "drug")
+    assert found.policy.over_no_one.value == pytest.approx(gains.mean())
+
+
 def test_outcomes_that_are_off_are_shown(fitted):
     rows, y, arm = study(600, 1)
     abroad = pd.Series(np.arange(600) < 300, name="abroad")
@@ -147,6 +155,7 @@ def test_each_form_of_a_known_propensity_gives_the_same_scores():
     thirds = np.full(len(X), 1 / 3)
     forms = [{"mail": 1 / 3, "call": thirds}, np.tile(thirds, (3, 1)).T, 0.33 * TRUE**0]
     forms[-1]["none"] = 0.33
+    forms += [[1 / 3] * 3, pd.Series(1 / 3, ["mail", "none", "call"])]
     expected = of_three(TRUE, propensity=1 / 3).scores
     for form in forms:
         pd.testing.assert_frame_equal(of_three(TRUE, propensity=form).scores, expected)
@@ -160,6 +169,11 @@ def test_a_propensity_by_row_undoes_a_hidden_confounder():
     for form in chance, np.column_stack([chance, 1 - chance]), {"b": 1 - chance}:
         found = rda.evaluate(true_effect, rows, y, treatment=arm, control="b", propensity=form)
         assert found.average["observed"].item() == pytest.approx(1, abs=0.15)
+
+
+def test_an_outcome_that_never_varies_is_refused():
+    with pytest.raises(ValueError, match="the outcome is 0 in every row"):
+        rda.evaluate(true_effect, X, 0 * Y, treatment=TWO[1])
 
 
 def test_an_outcome_in_words():
@@ -206,6 +220,8 @@ def test_doubtful_scores_are_called_unreliable(count, options, message):
         (true_effect, {"propensity": 1}, "a chance above 0"),
         (true_effect, {"propensity": np.ones((450, 3))}, "each of the 2 arms"),
         (true_effect, {"propensity": X["age"][::-1] / 100}, "indexes of X and propensity"),
+        (true_effect, {"propensity": np.nan}, "a chance above 0"),
+        (true_effect, {"propensity": "chance"}, "not a column's name"),
         (true_effect, {"by": "site"}, "by= names 'site'"),
         (true_effect, {"treatment": np.arange(450) < 3}, "at least 5 rows in each arm"),
         (true_effect, {"alpha": 5}, "alpha"),
