@@ -1,8 +1,10 @@
 """The terms that may extend a parent term, with their prior chances."""
 
-from collections import Counter
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,80 +16,113 @@ from rda_plugins.auto.terms import ANY_ARM, Factor, Term
 _QUANTILES = np.r_[0.01, np.linspace(0.02, 0.98, 49), 0.99]
 _KNOTS_TRIED = 4
 _SCREENED = 2
+_ROUGH_AT = (0.15, 0.5, 0.85)
+_PARENT_CHANCE = 0.15
+
+
+class _Place(NamedTuple):
+    """A knot to try, and the prior chance of each shape at it."""
+
+    feature: int
+    knot: float
+    chance: float
 
 
 @dataclass(frozen=True)
 class Offer:
-    """`values` (candidates, rows) of the parent times each factor; None stands for the parent."""
+    """`values` (candidates, rows) of the parent itself, and then of it times each of `factors`."""
 
     parent: Term
-    factors: list[Factor | None]
+    factors: list[tuple[int, int, float]]
     values: Array
     prior: Array
 
     def term(self, at: int) -> Term:
-        factor = self.factors[at]
-        added = () if factor is None else (factor,)
+        added = (Factor(*self.factors[at - 1]),) if at else ()
         return Term(self.parent.arm, tuple(sorted(self.parent.factors + added)))
 
 
 class Candidates:
     def __init__(self, sample: Sample, rng: np.random.Generator) -> None:
-        self.sample, self.rng = sample, rng
-        self.features = np.ascontiguousarray(sample.features.T)
+        self.rng, self.features = rng, np.ascontiguousarray(sample.features.T)
+        self._in_arm = {arm: (sample.arm == arm).astype(np.float32) for arm in range(sample.arms)}
+        self._in_arm[ANY_ARM] = np.ones(len(sample), dtype=np.float32)
 
     def values(self, term: Term) -> Array:
-        values: Array = ((self.sample.arm == term.arm) | (term.arm == ANY_ARM)).astype(np.float32)
+        values: Array = self._in_arm[term.arm]
         for factor in term.factors:
-            values *= shaped(self.features[factor.feature], factor.shape, factor.knot)
+            values = values * shaped(self.features[factor.feature], factor.shape, factor.knot)
         return values
 
     def around(
-        self, parent: Term, vacated: Term | None, terms: list[Term], weight: Array, residual: Array
+        self, parent: Term, vacated: Term | None, active: list[int], weight: Array, residual: Array
     ) -> Offer:
-        """Extensions on the most promising features, on one in use, and on the vacated term's."""
+        """Extensions on the most promising features, on an `active` one, and on the vacated term's."""
         base = self.values(parent) * weight
-        active = sorted({factor.feature for term in terms for factor in term.factors})
         # A feature that matters once is likely to matter again.
         chances = np.full(len(self.features), 0.55 / len(self.features))
         chances[active] += 0.45 / (len(active) + 1)
+        tried = set(self._promising(base, residual, chances))
+        if active:
+            tried.add(active[pick(len(active), self.rng)])
+        own = list(vacated.factors) if vacated else []
+        for factor in parent.factors if vacated else ():
+            own.remove(factor)
+        kept = {factor.feature: factor for factor in own}
+
+        lines, bends, flags = [], [], []
+        for feature in sorted(tried | kept.keys()):
+            chance, knots = float(chances[feature]), self._knots[feature]
+            if len(knots) > 1:
+                knots = self._some_knots(knots, kept.get(feature))
+                lines.append(_Place(feature, 0.0, chance / 2))
+                bends += [_Place(feature, knot, chance / 8 / len(knots)) for knot in knots]
+            else:
+                flags += [_Place(feature, knot, chance / 2) for knot in knots]
+        return self._offer(parent, base, lines, bends, flags)
+
+    def _promising(self, base: Array, residual: Array, chances: Array) -> list[int]:
+        """Features drawn by their prior chance, and by what rough shapes of them would explain."""
         rough, starts = self._rough
-        leaning = base * (residual - base * (base @ residual) / (base @ base + 1e-12))
+        leaning = base * (residual - base * (base @ residual / (base @ base + 1e-12)))
         promise = np.maximum.reduceat((rough @ leaning) ** 2, starts) / (leaning @ leaning + 1e-12)
         promise = promise / 2 + np.log(chances) + self.rng.gumbel(size=len(chances))
-        tried = set(np.argsort(-promise)[:_SCREENED].tolist())
-        if active:
-            tried.add(active[int(self.rng.integers(len(active)))])
-        own = Counter(vacated.factors) - Counter(parent.factors) if vacated else {}
-        kept = {factor.feature: factor for factor in own}
-        factors: list[Factor | None] = [None]
-        values, prior = [np.ones((1, len(base)), dtype=np.float32)], [0.15]
-        for feature in sorted(tried | kept.keys()):
-            for shape, knots, share in self._shapes(feature, kept.get(feature)):
-                values.append(shaped(self.features[feature], shape, knots[:, None]))
-                factors += [Factor(feature, shape, knot) for knot in knots.tolist()]
-                prior += [chances[feature] * share] * len(knots)
-        stacked = np.concatenate(values)
-        stacked *= base
-        return Offer(parent, factors, stacked, np.array(prior))
+        return list(promise.argsort()[-_SCREENED:].tolist())
 
-    def _shapes(self, feature: int, kept: Factor | None) -> list[tuple[int, Array, float]]:
-        """Each shape, the knots to try it at, and the prior share of each of those."""
-        knots = self._knots[feature]
-        if len(knots) <= 1:
-            return [(ABOVE, knots, 0.5), (BELOW, knots, 0.5)]
-        picks = self.rng.integers(len(knots), size=_KNOTS_TRIED)
+    def _some_knots(self, knots: list[float], kept: Factor | None) -> list[float]:
+        """A few at random, save that a factor which was in the model is tried near its own."""
+        picks = []
         if kept and kept.shape != LINE:
-            picks[:3] = np.clip(
-                np.searchsorted(knots, kept.knot) + np.arange(-1, 2), 0, len(knots) - 1
-            )
-        knots = knots[sorted(set(picks.tolist()))]
-        bends = [(shape, knots, 0.5 / 4 / len(knots)) for shape in (RISE, FALL, ABOVE, BELOW)]
-        return [(LINE, np.zeros(1, dtype=np.float32), 0.5), *bends]
+            at = bisect_left(knots, kept.knot)
+            picks = [max(at - 1, 0), at, min(at + 1, len(knots) - 1)]
+        picks += [pick(len(knots), self.rng) for _ in range(_KNOTS_TRIED - len(picks))]
+        return [knots[at] for at in sorted(set(picks))]
+
+    def _offer(
+        self, parent: Term, base: Array, lines: list[_Place], bends: list[_Place], flags: list[_Place]
+    ) -> Offer:
+        """`base` times each shape. One subtraction serves the four shapes at a knot."""
+        steps = bends + flags
+        by_shape = {LINE: lines, ABOVE: steps, BELOW: steps, RISE: bends, FALL: bends}
+        factors = [(f, shape, knot) for shape, places in by_shape.items() for f, knot, _ in places]
+        prior = [_PARENT_CHANCE, *(chance for each in by_shape.values() for _, _, chance in each)]
+        values = np.empty((len(prior), len(base)), dtype=np.float32)
+        edges = accumulate(map(len, by_shape.values()), initial=1)
+        line, above, below, rise, fall = (values[start:end] for start, end in pairwise(edges))
+
+        values[0] = base
+        np.multiply(self.features.take([place.feature for place in lines], 0), base, out=line)
+        past = self.features.take([place.feature for place in steps], 0)
+        past -= np.array([place.knot for place in steps], dtype=np.float32)[:, None]
+        np.multiply(past > 0, base, out=above)
+        np.subtract(base, above, out=below)
+        np.multiply(above[: len(bends)], past[: len(bends)], out=rise)
+        np.multiply(below[: len(bends)], -past[: len(bends)], out=fall)
+        return Offer(parent, factors, values, np.array(prior))
 
     @cached_property
-    def _knots(self) -> list[Array]:
-        return [knots_near(values, _QUANTILES) for values in self.features]
+    def _knots(self) -> list[list[float]]:
+        return [knots_near(values, _QUANTILES).tolist() for values in self.features]
 
     @cached_property
     def _rough(self) -> tuple[Array, Array]:
@@ -96,9 +131,14 @@ class Candidates:
         for values, knots in zip(self.features, self._knots, strict=True):
             block = [values]
             if len(knots) > 1:
-                cuts = knots[(np.array([0.15, 0.5, 0.85]) * len(knots)).astype(int)]
+                cuts = np.array([knots[int(at * len(knots))] for at in _ROUGH_AT], np.float32)
                 block += [np.abs(values - cuts[1]), *shaped(values, ABOVE, cuts[:, None])]
             blocks.append(np.array(block))
         rough = np.concatenate(blocks)
         rough = (rough - rough.mean(1, keepdims=True)) / (rough.std(1, keepdims=True) + 1e-9)
         return rough, np.cumsum([0, *map(len, blocks[:-1])])
+
+
+def pick(count: int, rng: np.random.Generator) -> int:
+    """As `rng.integers(count)`, at a fifth of its cost."""
+    return int(count * rng.random())
