@@ -17,7 +17,9 @@ _QUANTILES = np.r_[0.01, np.linspace(0.02, 0.98, 49), 0.99]
 _KNOTS_TRIED = 4
 _SCREENED = 2
 _ROUGH_AT = (0.15, 0.5, 0.85)
-_PARENT_CHANCE = 0.15
+# The prior chances of the parent as it is, and of the vacated term. The second is so small that
+# only a term which the rows plainly need is sure to come back.
+_WHOLE_CHANCES = [0.15, 1e-5]
 
 
 class _Place(NamedTuple):
@@ -30,16 +32,18 @@ class _Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Offer:
-    """`values` (candidates, rows) of the parent itself, and then of it times each of `factors`."""
+    """`values` (candidates, rows) of the `whole` terms, then of the first times each factor."""
 
-    parent: Term
+    whole: list[Term]
     factors: list[tuple[int, int, float]]
     values: Array
     prior: Array
 
     def term(self, at: int) -> Term:
-        added = (Factor(*self.factors[at - 1]),) if at else ()
-        return Term(self.parent.arm, tuple(sorted(self.parent.factors + added)))
+        if at < len(self.whole):
+            return self.whole[at]
+        parent, added = self.whole[0], Factor(*self.factors[at - len(self.whole)])
+        return Term(parent.arm, tuple(sorted((*parent.factors, added))))
 
 
 class Candidates:
@@ -57,8 +61,13 @@ class Candidates:
     def around(
         self, parent: Term, vacated: Term | None, active: list[int], weight: Array, residual: Array
     ) -> Offer:
-        """Extensions on the most promising features, on an `active` one, and on the vacated term's."""
-        base = self.values(parent) * weight
+        """The parent, the vacated term, and the parent's extensions.
+
+        Those are on the most promising features, on an `active` one, and on the vacated term's.
+        """
+        whole = [parent] if vacated is None else [parent, vacated]
+        weighted = [self.values(term) * weight for term in whole]
+        base = weighted[0]
         # A feature that matters once is likely to matter again.
         chances = np.full(len(self.features), 0.55 / len(self.features))
         chances[active] += 0.45 / (len(active) + 1)
@@ -79,7 +88,11 @@ class Candidates:
                 bends += [_Place(feature, knot, chance / 8 / len(knots)) for knot in knots]
             else:
                 flags += [_Place(feature, knot, chance / 2) for knot in knots]
-        return self._offer(parent, base, lines, bends, flags)
+        steps = bends + flags
+        places = {LINE: lines, ABOVE: steps, BELOW: steps, RISE: bends, FALL: bends}
+        factors = [(at, shape, knot) for shape, each in places.items() for at, knot, _ in each]
+        prior = _WHOLE_CHANCES[: len(whole)] + [p.chance for each in places.values() for p in each]
+        return Offer(whole, factors, self._stacked(weighted, places), np.array(prior))
 
     def _promising(self, base: Array, residual: Array, chances: Array) -> list[int]:
         """Features drawn by their prior chance, and by what rough shapes of them would explain."""
@@ -98,27 +111,23 @@ class Candidates:
         picks += [pick(len(knots), self.rng) for _ in range(_KNOTS_TRIED - len(picks))]
         return [knots[at] for at in sorted(set(picks))]
 
-    def _offer(
-        self, parent: Term, base: Array, lines: list[_Place], bends: list[_Place], flags: list[_Place]
-    ) -> Offer:
-        """`base` times each shape. One subtraction serves the four shapes at a knot."""
-        steps = bends + flags
-        by_shape = {LINE: lines, ABOVE: steps, BELOW: steps, RISE: bends, FALL: bends}
-        factors = [(f, shape, knot) for shape, places in by_shape.items() for f, knot, _ in places]
-        prior = [_PARENT_CHANCE, *(chance for each in by_shape.values() for _, _, chance in each)]
-        values = np.empty((len(prior), len(base)), dtype=np.float32)
-        edges = accumulate(map(len, by_shape.values()), initial=1)
-        line, above, below, rise, fall = (values[start:end] for start, end in pairwise(edges))
+    def _stacked(self, whole: list[Array], places: dict[int, list[_Place]]) -> Array:
+        """The `whole` terms' values, then the first's times each shape at each of its places.
 
-        values[0] = base
-        np.multiply(self.features.take([place.feature for place in lines], 0), base, out=line)
-        past = self.features.take([place.feature for place in steps], 0)
-        past -= np.array([place.knot for place in steps], dtype=np.float32)[:, None]
+        One subtraction serves the four shapes at a knot, which halves the cost of `shaped`.
+        """
+        edges = list(accumulate(map(len, places.values()), initial=len(whole)))
+        values, base = np.empty((edges[-1], len(whole[0])), dtype=np.float32), whole[0]
+        values[: len(whole)] = whole
+        line, above, below, rise, fall = (values[start:end] for start, end in pairwise(edges))
+        np.multiply(self.features.take([p.feature for p in places[LINE]], 0), base, out=line)
+        past = self.features.take([p.feature for p in places[ABOVE]], 0)
+        past -= np.array([p.knot for p in places[ABOVE]], dtype=np.float32)[:, None]
         np.multiply(past > 0, base, out=above)
         np.subtract(base, above, out=below)
-        np.multiply(above[: len(bends)], past[: len(bends)], out=rise)
-        np.multiply(below[: len(bends)], -past[: len(bends)], out=fall)
-        return Offer(parent, factors, values, np.array(prior))
+        np.multiply(above[: len(rise)], past[: len(rise)], out=rise)
+        np.multiply(below[: len(fall)], -past[: len(fall)], out=fall)
+        return values
 
     @cached_property
     def _knots(self) -> list[list[float]]:

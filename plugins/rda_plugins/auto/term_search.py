@@ -24,7 +24,7 @@ _RIDGE = 1e-5
 _REWEIGH_EVERY = 40
 # A step changes one term at most, so the next few states add little to an average.
 _AVERAGE_EVERY = 5
-_STEPS_PER_TERM = 22
+_STEPS_PER_TERM = 11
 # Past these sizes the search gets no longer: a surface that needs more terms suits another kind.
 _GROWN_TERMS, _AVERAGED_TERMS = 50, 25
 
@@ -36,7 +36,7 @@ def fit_terms(sample: Sample, rng: np.random.Generator) -> TermModel:
     while step < 100 + _STEPS_PER_TERM * min(len(search.terms), _GROWN_TERMS):
         search.step(birth_chance=0.6)
         step += 1
-    visited, states, steps = [], [], 200 + _STEPS_PER_TERM * min(len(search.terms), _AVERAGED_TERMS)
+    visited, states, steps = [], [], 150 + _STEPS_PER_TERM * min(len(search.terms), _AVERAGED_TERMS)
     for step in range(steps):
         search.step(birth_chance=0.5)
         if step % _AVERAGE_EVERY == 0:
@@ -114,7 +114,7 @@ class _Search:
         active = [feature for feature, uses in self.uses.items() if uses]
         offer = self.candidates.around(parent, vacated, active, self.root_weight, self.residual)
         values = offer.values
-        squares = np.vecdot(values, values) + 1e-12
+        squares = np.vecdot(values, values)
         overlap = (values @ self.columns[:count].T).astype(float)
         spanned = np.vecdot(overlap @ self.inverse[:count, :count], overlap)
         gains = np.fmax(score_test(squares, spanned, values @ self.residual), -np.inf)
