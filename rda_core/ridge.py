@@ -5,6 +5,7 @@ came out, given how far the rows determine it, so what the rows do not need shri
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -28,10 +29,10 @@ class Ridge:
         covariance = np.linalg.inv(gram / noise + np.diag(1 / variances))
         return cls(covariance @ cross / noise, covariance, variances)
 
-    @property
+    @cached_property
     def determined(self) -> Array:
         """For each coefficient, from 0 if the prior sets it to 1 if the rows do."""
-        return np.asarray(np.clip(1 - np.diag(self.covariance) / self.variances, _TINY, 1))
+        return np.asarray((1 - self.covariance.diagonal() / self.variances).clip(_TINY, 1))
 
     def learned_variances(
         self, groups: Array | None = None, guess: Array | float = 0.0, trust: Array | float = 0.0

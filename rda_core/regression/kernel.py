@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from rda_core.protocols import Array
 
 # The marginal likelihood is cubic in rows, so it is climbed on batches.
-_BATCH_ROWS = 600
+_BATCH_ROWS = 500
 _STEPS = 60
 _RATE = 0.27
 # The precisions of the Gaussian priors on the logarithms of the scales and of the variances.
@@ -88,15 +88,17 @@ def learn_covariance(
     start = np.log(np.r_[np.full(2 * columns, 2 / columns), variances])
     pull = np.r_[np.full(2 * columns, _SCALE_PULL), np.full(4, _VARIANCE_PULL)]
     logs, momentum, size = start.copy(), np.zeros(len(start)), np.zeros(len(start))
-    batches = -(-count // _BATCH_ROWS)
+    rows_each = min(count, _BATCH_ROWS)
+    # Batches overlap a little, so that each is full whatever the number of rows.
+    firsts = np.linspace(0, count - rows_each, -(-count // rows_each)).astype(int)
     for step in range(_STEPS):
-        if step % batches == 0:
+        if step % len(firsts) == 0:
             order = rng.permutation(count)
             if rows.cluster is not None:
                 order = np.argsort(order[rows.cluster % count], kind="stable")
-            parts = np.array_split(order, batches)
-        gradient = likelihood_gradient(_unpacked(logs, owners), rows[parts[step % batches]], owners)
-        gradient -= pull * (logs - start) / batches
+        batch = rows[order[firsts[step % len(firsts)] :][:rows_each]]
+        gradient = likelihood_gradient(_unpacked(logs, owners), batch, owners)
+        gradient -= pull * (logs - start) * rows_each / count
         momentum += 0.3 * (gradient - momentum)
         size += max(0.1, 1 / (step + 1)) * (gradient**2 - size)
         logs += _RATE * min(1, 2.5 * (1 - step / _STEPS)) * momentum / (np.sqrt(size) + 0.01)
@@ -111,15 +113,17 @@ def likelihood_gradient(covariance: Covariance, rows: Observations, owners: Arra
         rows.same_cluster,
     )
     baseline, baseline_slope = covariance.baseline.with_slope(inputs, inputs)
-    effect, effect_slope = (
-        part * same_arm for part in covariance.effect.with_slope(inputs, inputs)
-    )
+    effect, effect_slope = covariance.effect.with_slope(inputs, inputs)
+    effect *= same_arm
+    effect_slope *= same_arm
     # Each arm's own mean has a prior variance near 1.
-    total = baseline + effect + same_arm + (1 + covariance.cluster_variance * same_cluster)
+    total = same_arm
+    for part in (baseline, effect, 1 + covariance.cluster_variance * same_cluster):
+        total += part
     total[np.diag_indices(len(total))] += covariance.noise / rows.precision
     precision = inverse(total)
     solved = precision @ rows.outcome
-    surprise = np.outer(solved, solved) - precision
+    surprise = np.subtract(np.outer(solved, solved), precision, out=total)
     in_scales = []
     for kernel, slope in ((covariance.baseline, baseline_slope), (covariance.effect, effect_slope)):
         slope *= surprise
@@ -129,7 +133,9 @@ def likelihood_gradient(covariance: Covariance, rows: Observations, owners: Arra
         np.vdot(surprise, baseline),
         np.vdot(surprise, effect),
         covariance.noise * (surprise.diagonal() / rows.precision).sum(),
-        covariance.cluster_variance * (surprise * same_cluster).sum(),
+        covariance.cluster_variance * np.vdot(surprise, same_cluster)
+        if rows.cluster is not None
+        else 0,
     ]
     return np.asarray(np.concatenate([*in_scales, in_variances]) / 2)
 

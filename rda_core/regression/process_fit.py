@@ -19,6 +19,7 @@ from rda_core.regression.process import Basis, ProcessModel, neighbourhoods
 from rda_core.regression.sample import Sample
 from rda_core.regression.scores import NormalScores
 from rda_core.ridge import Ridge
+from rda_core.threads import in_parallel
 
 _BASELINE_POINTS, _EFFECT_POINTS = 192, 128
 _MOST_EFFECT_WEIGHTS = 512
@@ -82,12 +83,14 @@ class ProcessFit:
 
         own = baseline.scores(sample.features)
         groups = _block_rows(own * baseline.kernel.scales, sample)
-        leftovers = [
-            baseline.kernel(own[at], own[at])
-            - level[at, 1:] @ level[at, 1:].T
-            + covariance.cluster_variance * rows[at].same_cluster
-            for at in groups
-        ]
+
+        def leftover(at: Array) -> Array:
+            spanned, left = level[at, 1:], baseline.kernel(own[at], own[at])
+            left -= spanned @ spanned.T
+            left += covariance.cluster_variance * rows[at].same_cluster
+            return left
+
+        leftovers = in_parallel(leftover, groups)
         linear = np.full(len(sample), logit(_rate(sample)) if sample.is_binary else 0.0)
         for _ in range(_NEWTON_STEPS if sample.is_binary else 1):
             rise = slope(linear, sample.is_binary)
@@ -193,12 +196,13 @@ def _solved(
     groups: list[Array], leftovers: list[Array], design: Array, outcome: Array, noise: Array
 ) -> tuple[list[_Block], Array, Array]:
     """The blocks, and the Gram matrix and cross products of generalised least squares."""
-    blocks, gram, cross = [], np.zeros((design.shape[1],) * 2), np.zeros(design.shape[1])
-    for at, leftover in zip(groups, leftovers, strict=True):
-        total = leftover.copy()
+
+    def solve(number: int) -> tuple[_Block, Array, Array]:
+        at, total = groups[number], leftovers[number].copy()
         total[np.diag_indices(len(at))] += noise[at]
         precision, own = inverse(total).astype(float), design[at].astype(float)
-        blocks.append(_Block(at, precision, precision @ own, precision @ outcome[at]))
-        gram += own.T @ blocks[-1].solved_design
-        cross += own.T @ blocks[-1].solved_outcome
-    return blocks, gram, cross
+        block = _Block(at, precision, precision @ own, precision @ outcome[at])
+        return block, own.T @ block.solved_design, own.T @ block.solved_outcome
+
+    blocks, grams, crosses = zip(*in_parallel(solve, range(len(groups))), strict=True)
+    return list(blocks), sum(grams), sum(crosses)

@@ -4,6 +4,8 @@ The score's weights, the curves and each arm's linear departure from them have G
 variances are set by evidence (MacKay 1992), so that the parts a problem lacks vanish.
 """
 
+from itertools import pairwise, starmap
+
 import numpy as np
 from sklearn.linear_model import ridge_regression
 
@@ -27,7 +29,8 @@ _LEAN = 0.1
 
 
 def fit_index(sample: Sample, rng: np.random.Generator) -> IndexModel:
-    sample = sample[rng.permutation(len(sample))[:_MOST_ROWS]]
+    chosen = rng.permutation(len(sample))[:_MOST_ROWS]
+    sample = sample[chosen[np.argsort(sample.arm[chosen], kind="stable")]]
     used, direction = _first_direction(sample)
     center = index_inputs(sample.features, used).mean(0, dtype=float)
     inputs, width = index_inputs(sample.features, used) - center, len(used)
@@ -39,7 +42,10 @@ def fit_index(sample: Sample, rng: np.random.Generator) -> IndexModel:
     weight, noise = sample.weights_for(sample.outcome - np.median(sample.outcome)), 0.5
     reach = np.array([-np.inf, np.inf])
     shared, own = parameter_places(width, sample.arms)
-    arm_rows = [np.flatnonzero(sample.arm == arm) for arm in range(sample.arms)]
+    arm_rows = list(starmap(slice, pairwise(np.searchsorted(sample.arm, range(sample.arms + 1)))))
+    # An arm's own lines have the slopes of the shared ones, so their products are taken once.
+    distinct = len(shared) + CURVE
+    copies = np.r_[:distinct, width + 1 : len(shared)]
     for round_ in range(_ROUNDS):
         # Only the score's direction matters, so its spread is held at 1.
         spread = (inputs @ parameters[:width]).std() + 1e-9
@@ -47,11 +53,13 @@ def fit_index(sample: Sample, rng: np.random.Generator) -> IndexModel:
         score = inputs @ parameters[:width]
         residuals = sample.residuals(index_outcomes(parameters, inputs, reach, sample.arms))
         slopes = index_slopes(parameters, inputs, sample.arm, reach, sample.arms)
+        root = np.sqrt(weight / noise)
+        slopes = slopes[:, :distinct] * root[:, None]
         precision, gradient = np.diag(1 / variances), np.zeros(len(parameters))
         for arm, rows in enumerate(arm_rows):
-            places, weighted = np.r_[shared, own[arm]], slopes[rows].T * weight[rows] / noise
-            precision[np.ix_(places, places)] += weighted @ slopes[rows]
-            gradient[places] += weighted @ residuals[rows]
+            places, gram = np.r_[shared, own[arm]], slopes[rows].T @ slopes[rows]
+            precision[np.ix_(places, places)] += gram[copies][:, copies]
+            gradient[places] += ((root * residuals)[rows] @ slopes[rows])[copies]
         stretch = inputs.T @ score / len(sample)
         precision[:width, :width] += 1e4 * np.outer(stretch, stretch)
         covariance = _arrow_inverse(precision, shared, own)

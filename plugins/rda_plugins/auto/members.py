@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
+from operator import call
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +14,7 @@ from rda_core.protocols import Array
 from rda_core.regression.prognosis import MOST_FEATURES, Prognosis
 from rda_core.regression.sample import Sample
 from rda_core.regression.surface import most_related
+from rda_core.threads import in_parallel
 from rda_plugins.auto.index_fit import fit_index
 from rda_plugins.auto.stack import Member, predict
 from rda_plugins.auto.term_search import fit_terms
@@ -22,6 +26,14 @@ _SCREENED_ROWS = 20_000
 _HOPELESS = 1.3
 # From here on the folds' trees hardly differ, and they are the slowest to ask.
 _STEADY_TREES_ROWS = 4_000
+# An interrupt waits for the tasks that threads have begun, which up to here take about a second.
+_BRIEF_PROCESS_ROWS, _BRIEF_MEMBER_CELLS = 6_000, 2_000_000
+# From the rows, their weights with outliers discounted, and a random stream.
+_FITTERS: dict[str, Callable[[Sample, Array, np.random.Generator], Member]] = {
+    "terms": lambda rows, _, rng: fit_terms(rows, rng),
+    "trees": lambda rows, weight, rng: fit_trees(rows, weight, rng),
+    "index": lambda rows, _, rng: fit_index(rows, rng),
+}
 
 
 @dataclass(frozen=True)
@@ -39,36 +51,47 @@ class FittedKinds:
 
 def fit_kinds(versions: list[Sample], fold: Array, rng: np.random.Generator) -> FittedKinds:
     """`versions` are the same rows with their gaps filled differently; folds take them in turn."""
-    sample = versions[0]
+    sample, folds = versions[0], range(fold.max() + 1)
     pilot = fit_terms(sample[fold != 0], rng)
     # The pilot's residuals say which rows are outliers.
     weight = sample.weights_for(sample.residuals(predict(pilot, sample.features)))
     columns = _leading_columns(sample, pilot)
-    process = Prognosis.learn(sample, fold, columns, weight, rng)
+    # Each task has its own stream, so that no result depends on which thread ran first.
+    streams = {name: rng.spawn(len(folds)) for name in _FITTERS}
+    held_out = {name: np.zeros((len(sample), sample.arms)) for name in _FITTERS}
+    members: dict[tuple[str, int], Member] = {}
 
-    fitters: dict[str, Callable[[Sample, Array], Member]] = {
-        "index": lambda rows, _: fit_index(rows, rng),
-        "terms": lambda rows, _: fit_terms(rows, rng),
-        "trees": partial(fit_trees, rng=rng),
-    }
-    members: dict[str, list[Member]] = {name: [] for name in fitters}
-    held_out = {name: np.zeros((len(sample), sample.arms)) for name in fitters}
-    for held in track(range(fold.max() + 1), "Fitting"):
+    def fit(name: str, held: int) -> None:
         version, is_held = versions[held % len(versions)], fold == held
-        fitting, testing = version[~is_held], version[is_held]
-        for name, fitted in members.items():
-            is_pilot = (name, held) == ("terms", 0)
-            fitted.append(pilot if is_pilot else fitters[name](fitting, weight[~is_held]))
-            held_out[name][is_held] = predict(fitted[-1], testing.features)
-        if held == 0:
-            outcomes = [each[is_held] for each in (process.held_out, *held_out.values())]
-            is_alive = _contenders(testing, outcomes, process.tuned / len(sample))[1:]
-            members = {n: members[n] for n, alive in zip(fitters, is_alive, strict=True) if alive}
-    if "trees" in members and len(sample) > _STEADY_TREES_ROWS:
-        del members["trees"][2:]
-    outcomes = [process.held_out, *(held_out[name] for name in members)]
-    kinds = [(process.model,), *map(tuple, members.values())]
-    return FittedKinds(kinds, np.array(outcomes), process, columns)
+        is_pilot, stream = (name, held) == ("terms", 0), streams[name][held]
+        member = pilot if is_pilot else _FITTERS[name](version[~is_held], weight[~is_held], stream)
+        members[name, held] = member
+        held_out[name][is_held] = predict(member, version.features[is_held])
+
+    first = partial(_contenders, sample, fold == 0)
+    _run([partial(fit, name, 0) for name in _FITTERS], sample)
+    names = list(compress(_FITTERS, first(list(held_out.values()), 0)))
+    later = [partial(fit, name, held) for name in names for held in folds[1:]]
+    learn_process = partial(Prognosis.learn, sample, fold, columns, weight, rng)
+    if len(sample) <= _BRIEF_PROCESS_ROWS:
+        # It is nearly all linear algebra, so it runs well beside the search for terms.
+        process, *_ = _run([learn_process, *later], sample)
+    else:
+        process, _ = learn_process(), _run(later, sample)
+    outcomes = [process.held_out, *(held_out[name] for name in names)]
+    is_kept = np.r_[True, first(outcomes, process.tuned / len(sample))[1:]]
+
+    kinds: list[tuple[Member, ...]] = [(process.model,)]
+    for name in compress(names, is_kept[1:]):
+        is_steady = name == "trees" and len(sample) > _STEADY_TREES_ROWS
+        kinds.append(tuple(members[name, held] for held in (folds[:2] if is_steady else folds)))
+    return FittedKinds(kinds, np.array(outcomes)[is_kept], process, columns)
+
+
+def _run(tasks: list[Callable[[], Any]], sample: Sample) -> list[Any]:
+    if sample.features.size <= _BRIEF_MEMBER_CELLS:
+        return in_parallel(call, tasks)
+    return [task() for task in track(tasks, "Fitting")]
 
 
 def _leading_columns(sample: Sample, pilot: TermModel) -> Array:
@@ -81,9 +104,10 @@ def _leading_columns(sample: Sample, pilot: TermModel) -> Array:
     return np.union1d(used, rest[related])
 
 
-def _contenders(testing: Sample, outcomes: list[Array], flattery: float) -> Array:
+def _contenders(sample: Sample, is_held: Array, outcomes: list[Array], flattery: float) -> Array:
     """Which kinds are not clearly far behind the best. The first has `flattery` for each row."""
-    residuals = np.array([testing.residuals(each) for each in outcomes])
+    testing = sample[is_held]
+    residuals = np.array([testing.residuals(each[is_held]) for each in outcomes])
     losses = residuals**2 * testing.weights_for(np.median(residuals, axis=0))
     losses[0] *= 1 + 2 * flattery
     best = losses[losses.mean(1).argmin()]

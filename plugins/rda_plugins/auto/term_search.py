@@ -80,7 +80,11 @@ class _Search:
         self.candidates = Candidates(sample, rng)
         room = _MOST_TERMS + sample.arms
         self.columns = np.empty((room, len(sample)), dtype=np.float32)
-        self.inverse, self.cross, self.scales = np.empty((room, room)), np.empty(room), np.empty(room)
+        self.inverse, self.cross, self.scales = (
+            np.empty((room, room)),
+            np.empty(room),
+            np.empty(room),
+        )
         self.fixed = [Term(ANY_ARM, ())] + [Term(arm, ()) for arm in range(1, sample.arms)]
         # A coefficient's prior variance, in squared standard errors, is one of these.
         sizes = np.array([[8.0], [60.0], [max(len(sample), 60.0)]])
@@ -118,7 +122,9 @@ class _Search:
         overlap = (values @ self.columns[:count].T).astype(float)
         spanned = np.vecdot(overlap @ self.inverse[:count, :count], overlap)
         gains = np.fmax(score_test(squares, spanned, values @ self.residual), -np.inf)
-        log_bayes_factors = np.logaddexp.reduce(gains * (self._kept / (2 * self.noise)) - self._cost)
+        log_bayes_factors = np.logaddexp.reduce(
+            gains * (self._kept / (2 * self.noise)) - self._cost
+        )
         noise = self.rng.gumbel(size=len(gains) + 1)
         ranked = log_bayes_factors + np.log(_GROWTH * offer.prior) + noise[1:]
         for best in (-ranked).argsort()[:4].tolist():
