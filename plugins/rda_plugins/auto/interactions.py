@@ -66,17 +66,22 @@ def fit_interactions(
     information = (surprise**2).sum(0) + 1e-9
     centres = values @ surprise**2 / information
     lengths = np.maximum(values**2 @ surprise**2 - centres**2 * information, 1e-5 * information)
+    # A test that leans on the noisier rows has their noise: the sandwich variance (White 1980).
+    squares = (residual**2 / (np.mean(residual**2) + 1e-30)).astype(np.float32)
+    loudness = surprise**2 * squares[:, None]
+    sandwich = values**2 @ loudness - centres * (2 * values @ loudness - centres * loudness.sum(0))
+    noises = noise * np.maximum(sandwich / lengths, 1)
     tests = np.bincount(owners)[owners, None] * len(set(owners)) * (arms - first) * len(_SIZES)
 
     effects, fitted = {}, np.zeros((EFFECTS, len(residual)))
     for rank in list(range(EFFECTS)) * _SWEEPS:
         left = surprise * (residual - fitted.sum(0) + fitted[rank]).astype(np.float32)[:, None]
         slopes, kept = (values @ left - centres * left.sum(0)) / lengths, _SIZES / (1 + _SIZES)
-        evidence = (slopes**2 * lengths / noise * kept - np.log1p(_SIZES)) / 2
+        evidence = (slopes**2 * lengths / noises * kept - np.log1p(_SIZES)) / 2
         # Each further interaction is less likely than the one before.
         odds = logsumexp(evidence, axis=0) + np.log(_ODDS / (1 + rank) ** 2 / tests)
         kept = (softmax(evidence, axis=0) * kept).sum(0)
-        effects[rank] = _SingleEffect(odds, kept * slopes, np.sqrt(kept * noise / lengths))
+        effects[rank] = _SingleEffect(odds, kept * slopes, np.sqrt(kept * noises / lengths))
         found = effects[rank].estimate(owners)
         used = np.flatnonzero(found.any(1))
         fitted[rank] = ((values[used].T @ found[used] - (centres * found).sum(0)) * surprise).sum(1)

@@ -1,10 +1,12 @@
 """A stochastic search over terms, averaged along its path (after Denison, Mallick and Smith 1998).
 
 Each step offers one place in the model, empty or vacated, to the extensions of one parent term. It
-goes to one of them, or to none, in proportion to prior times Bayes factor.
+goes to one of them, back to the term that left it, or to none, in proportion to prior times Bayes
+factor.
 """
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +22,8 @@ _MOST_ROWS = 6_000
 # The prior odds of one more term.
 _GROWTH = 0.6
 _DRAWS = 12
+# A search stays near one of many sets of terms that fit as well, so its draws vary too little.
+_DRAW_SPREAD = 1.8
 _RIDGE = 1e-5
 _REWEIGH_EVERY = 40
 # A step changes one term at most, so the next few states add little to an average.
@@ -45,7 +49,8 @@ def fit_terms(sample: Sample, rng: np.random.Generator) -> TermModel:
             states.append(search.draw())
     if len(chosen) < len(sample):
         visited, states = _refitted(sample, states, rng)
-    return TermModel.of(_average(visited), states, sample.arms)
+    model = TermModel.of(_average(visited), states, sample.arms)
+    return replace(model, draws=model.mean + _DRAW_SPREAD * (model.draws - model.mean))
 
 
 def _refitted(
@@ -125,10 +130,12 @@ class _Search:
         log_bayes_factors = np.logaddexp.reduce(
             gains * (self._kept / (2 * self.noise)) - self._cost
         )
-        noise = self.rng.gumbel(size=len(gains) + 1)
-        ranked = log_bayes_factors + np.log(_GROWTH * offer.prior) + noise[1:]
+        ranked = (
+            log_bayes_factors + np.log(_GROWTH * offer.prior) + self.rng.gumbel(size=len(gains))
+        )
+        threshold = self.rng.gumbel()
         for best in (-ranked).argsort()[:4].tolist():
-            if ranked[best] < noise[0]:
+            if ranked[best] < threshold:
                 break
             # A term that rests on a row or two would fit their noise, and extrapolate it.
             if (values[best] ** 2).max() < 0.3 * squares[best]:
