@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from rda_core.profile.dependence import Block, Conditioned, inverse, observations
+from rda_core.profile.conditioning import Block, Conditioned, Pseudo, inverse
 from rda_core.profile.distributions import Histogram, Message
 from rda_core.profile.level_ties import LevelTie
 from rda_core.profile.marginals import Marginal
@@ -22,6 +22,8 @@ from rda_core.protocols import Array
 _DAMPING = 0.8
 # A pseudo-observation with less variance than this needs no second look.
 _CLEAR = 0.01
+# A gap's message is rounded to this many steps in a deviation, and in a doubling of its precision.
+_MEAN_STEPS, _PRECISION_STEPS = 8, 4
 
 
 @dataclass(frozen=True)
@@ -76,39 +78,41 @@ class GaussianProfile:
         columns, trusted = set(columns), _trusted(rows, doubts)
         for block in self.blocks:
             parts: dict[int, list[Message]] = {at: [] for at in block.columns if at in columns}
-            for chunk in block.chunks(np.arange(len(rows))) if parts else ():
-                given = self._condition(block, rows[chunk], trusted[chunk], doubts)
+            for chunk in block.chunks(trusted) if parts else ():
+                known = trusted[chunk]
+                given, at = (
+                    self._condition(block, rows[chunk], known, doubts),
+                    np.arange(len(known)),
+                )
                 for column, found in parts.items():
-                    found.append(
-                        self._message(given, column, np.arange(len(chunk)), trusted[chunk])
-                    )
+                    found.append(self._message(given, column, at, known))
             for column, found in parts.items():
                 yield column, Message.join(found)
 
     def open_cells(
-        self, rows: Array, doubts: Doubts, draws: int, randomness: int | np.random.Generator
+        self, rows: Array, doubts: Doubts | None, draws: int, randomness: int | np.random.Generator
     ) -> Iterator[OpenCells]:
         trusted = _trusted(rows, doubts)
         for block in self.blocks:
-            is_open = np.isnan(trusted[:, block.columns])
-            # Rows with like numbers of open cells share a chunk, since the most sets its cost.
-            counts = is_open @ block.sizes
-            for chunk in block.chunks(np.argsort(counts, kind="stable")[(counts == 0).sum() :]):
+            for chunk in block.chunks(trusted):
                 known = trusted[chunk]
                 given = self._condition(block, rows[chunk], known, doubts)
-                if isinstance(randomness, np.random.Generator):
-                    normals = randomness.standard_normal((*given.packed.shape, draws))
-                else:
-                    normals = _normals(randomness, block.columns[0], len(block.covariance), draws)
-                deviations = given.deviations(normals)
+                drawn = given.deviations(_normals(given, draws, randomness)) if draws else None
                 for column, span in block.spans.items():
-                    if len(at := np.flatnonzero(given.is_open[:, span.start])):
-                        marginal, slots = self.marginals[column], given.slots[at, span]
-                        own = given.covariance[at[:, None, None], slots[..., None], slots[:, None]]
-                        spread = np.sqrt(own @ marginal.direction @ marginal.direction) + 1e-12
-                        along = marginal.direction @ deviations[at[:, None], slots]
-                        prior = marginal.given(self._message(given, column, at, known))
-                        yield OpenCells(column, chunk[at], prior, along.T / spread)
+                    if len(at := np.flatnonzero(given.is_open[span.start])):
+                        message, which = _rounded(
+                            self._message(given, column, at, known),
+                            np.isnan(rows[chunk, column][at]),
+                        )
+                        along = None if drawn is None else self._along(given, column, at, drawn)
+                        prior = self.marginals[column].given(message)
+                        yield OpenCells(column, chunk.start + at, prior, which, along)
+
+    def _along(self, given: Conditioned, column: int, at: Array, drawn: Array) -> Array:
+        """A column's deviations (draws, rows), standardised, in the direction of its values."""
+        direction, entries = self.marginals[column].direction, given.entries(column, at)
+        spread = np.sqrt(direction @ (direction @ given.covariance(entries))) + 1e-12
+        return np.asarray(np.einsum("k,krd->dr", direction, drawn.take(entries, axis=0)) / spread)
 
     @cached_property
     def _ties(self) -> dict[int, Tie]:
@@ -151,25 +155,24 @@ class GaussianProfile:
         self, block: Block, rows: Array, trusted: Array, doubts: Doubts | None
     ) -> Conditioned:
         """Replace each doubted cell by the pseudo-observation that has the same influence."""
-        scores, precisions = observations(
-            np.hstack(
-                [self.marginals[column].score(trusted[:, column]) for column in block.columns]
-            )
-        )
-        if doubts is None:
-            return Conditioned(block, scores, precisions)
-        unclear = {}
+        scores = np.empty((len(block.covariance), len(rows)))
         for column, span in block.spans.items():
-            if len(at := np.flatnonzero(np.isnan(trusted[:, column]) > np.isnan(rows[:, column]))):
+            scores[span] = self.marginals[column].score(trusted[:, column]).T
+        if doubts is None or not (is_doubted := np.isnan(trusted) > np.isnan(rows)).any():
+            return Conditioned(block, scores)
+        unclear, pseudo = {}, Pseudo(*np.zeros((2, *scores.shape)))
+        values, precisions = pseudo.values.T, pseudo.precisions.T
+        for column, span in block.spans.items():
+            if len(at := np.flatnonzero(is_doubted[:, column])):
                 moments = doubts.moments(column, rows[at, column], self.marginals[column].alone)
-                scores[at, span], noise = _pseudo_observation(*moments, 0, 1)
+                values[at, span], noise = _pseudo_observation(*moments, 0, 1)
                 precisions[at, span] = 1 / noise
                 if len(at := at[noise.max(1) > _CLEAR]):
                     unclear[column] = at
-        given = Conditioned(block, scores, precisions)
+        given = Conditioned(block, scores, pseudo)
         for column, at in unclear.items():
             span, (linear, precision) = block.spans[column], given.without(column, at)
-            covariance = inverse(precision)
+            covariance = inverse(precision.T).T
             prior = self.marginals[column].given(self._message(given, column, at, trusted))
             score, noise = _pseudo_observation(
                 *doubts.moments(column, rows[at, column], prior),
@@ -177,9 +180,9 @@ class GaussianProfile:
                 np.einsum("rii->ri", covariance),
             )
             new, old = _DAMPING / (1 + noise), (1 - _DAMPING) / (1 + 1 / precisions[at, span])
-            scores[at, span] = (new * score + old * scores[at, span]) / (new + old)
+            values[at, span] = (new * score + old * values[at, span]) / (new + old)
             precisions[at, span] = 1 / np.maximum(1 / (new + old) - 1, 1e-6)
-        return Conditioned(block, scores, precisions) if unclear else given
+        return Conditioned(block, scores, pseudo) if unclear else given
 
     def _sample_block(self, block: Block, rows: Array, rng: np.random.Generator) -> None:
         """Fill the block's columns, each given those before it."""
@@ -199,8 +202,7 @@ def _trusted(rows: Array, doubts: Doubts | None) -> Array:
     """The rows, with a gap for each doubted cell."""
     if doubts is None:
         return rows
-    doubted = [doubts.is_doubted(column, cells) for column, cells in enumerate(rows.T)]
-    return np.where(np.transpose(doubted), np.nan, rows)
+    return np.where(doubts.doubted(rows), np.nan, rows)
 
 
 def _pseudo_observation(
@@ -212,8 +214,37 @@ def _pseudo_observation(
     return prior_mean + (mean - prior_mean) / (1 - share), prior_variance * share / (1 - share)
 
 
+def _rounded(message: Message, is_gap: Array) -> tuple[Message, Array]:
+    """The distinct messages, once those of gaps are rounded, and each row's place among them.
+
+    A histogram is dear, and thousands of gaps need only a few hundred. A doubted cell is weighed
+    in the tails, where rounding would show.
+    """
+    if message.linear.shape[1] > 1:
+        return message, np.arange(len(is_gap))
+    linear, precision = message.linear[:, 0], np.maximum(message.quadratic[:, 0, 0], 0) + 1
+    doublings = np.rint(np.log2(precision) * _PRECISION_STEPS)
+    sharpness = np.exp2(doublings / _PRECISION_STEPS)
+    step = np.sqrt(sharpness) / _MEAN_STEPS
+    steps = np.rint(linear * (sharpness / precision) / step)
+    keys = np.where(is_gap, steps * 1024 + doublings, np.arange(len(steps)) + 0.5)
+    distinct, which = np.unique(keys, return_inverse=True)
+    rounded = np.empty((2, len(distinct)))
+    rounded[:, which] = np.where(is_gap, (steps * step, sharpness), (linear, precision))
+    return Message(rounded[0, :, None], rounded[1, :, None, None] - 1), which
+
+
+def _normals(given: Conditioned, draws: int, randomness: int | np.random.Generator) -> Array:
+    """For each open score: normals of its own, or under a seed those that all rows share."""
+    if isinstance(randomness, np.random.Generator):
+        return randomness.standard_normal((len(given.open_scores), draws))
+    block = given.block
+    shared = _shared_normals(randomness, block.columns[0], len(block.covariance), draws)
+    return np.asarray(shared[given.open_scores])
+
+
 @lru_cache(maxsize=64)
-def _normals(seed: int, block: int, size: int, count: int) -> Array:
+def _shared_normals(seed: int, block: int, size: int, count: int) -> Array:
     """Antithetic normals (size, count), uncorrelated as far as their number allows."""
     half = np.random.default_rng([seed, block]).standard_normal((size, (count + 1) // 2))
     width = half.shape[1]

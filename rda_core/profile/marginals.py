@@ -17,6 +17,7 @@ from scipy.special import ndtr
 from rda_core.profile.components import RESOLUTION, components, extreme, find_grid, usual_spread
 from rda_core.profile.distributions import Histogram, Message
 from rda_core.protocols import Array
+from rda_core.regression.broken_line import BrokenLine
 
 # Rarer levels share the scores of the commonest one.
 _SCORED_LEVELS = 16
@@ -81,6 +82,11 @@ class BaseMarginal(ABC):
         return np.asarray(self.alone.edges[:-1] + np.diff(self.alone.edges) / 2)
 
     @cached_property
+    def bin_values(self) -> Array:
+        """The value that stands for each bin."""
+        return self.snap(np.where(np.isnan(self.alone.points), self.centres, self.alone.points))
+
+    @cached_property
     def mode(self) -> float:
         at = (self.alone.chances[0] / np.diff(self.alone.edges)).argmax()
         return float(self.centres[at] if np.isnan(self.alone.points[at]) else self.alone.points[at])
@@ -96,7 +102,7 @@ class BaseMarginal(ABC):
         if self.misfit:
             chances += self._tilted(exponents * (_WEAK / max(self.strength, 1)), self.misfit)
         chances += self._untied
-        return self.alone.with_chances(chances)
+        return self.alone.with_chances(np.ascontiguousarray(chances))
 
     def likelihoods(self, values: Array, message: Message) -> Callable[[float, float], Array]:
         """The chance of each value's bin, as a function of `strength` and `misfit`."""
@@ -117,18 +123,20 @@ class BaseMarginal(ABC):
             scores = self._bin_scores[:, 0].astype(np.float32)
             linear = message.linear.astype(np.float32)
             quadratic = np.maximum(message.quadratic[:, 0], 0).astype(np.float32)
-            return np.asarray((linear - quadratic * (scores / 2)) * scores)
+            exponents = linear - quadratic * (scores / 2)
+            return np.asarray(np.multiply(exponents, scores, out=exponents))
         scores = self._bin_scores
         squares = (scores[:, :, None] * scores[:, None, :]).reshape(len(scores), -1)
-        curvature = message.quadratic.reshape(-1, squares.shape[1]) @ squares.T
-        return np.asarray(message.linear @ scores.T - curvature / 2, dtype=np.float32)
+        curvature = squares @ np.moveaxis(message.quadratic, 0, 2).reshape(squares.shape[1], -1)
+        # With few levels, sums over them are quicker if rows lie side by side.
+        return np.asarray(scores @ message.linear.T - curvature / 2, dtype=np.float32).T
 
     def _tilted(self, exponents: Array, share: float) -> Array:
         logs = exponents + self._log_mass
         logs -= logs.max(1, keepdims=True)
         # The floor keeps clear of subnormal numbers, which are slow.
         chances = np.exp(np.maximum(logs, -50, out=logs), out=logs)
-        chances *= share / chances.sum(1, keepdims=True)
+        chances *= (share / np.einsum("rb->r", chances))[:, None]
         return np.asarray(chances)
 
     @cached_property
@@ -186,8 +194,13 @@ class LevelMarginal(BaseMarginal):
         return np.asarray(np.linalg.lstsq(np.c_[self.scores, self.mass > 0], self.points)[0][:-1])
 
     def score(self, values: Array) -> Array:
-        scores = self.scores[np.nan_to_num(values).astype(int)]
-        return np.where(np.isnan(values)[..., None], np.nan, scores)
+        codes = np.fmin(values, len(self.mass)).astype(np.intp)
+        scores = self._scores_or_gap.take(codes, axis=1)
+        return np.asarray(scores.transpose(*range(1, scores.ndim), 0))
+
+    @cached_property
+    def _scores_or_gap(self) -> Array:
+        return np.pad(self.scores.T, [(0, 0), (0, 1)], constant_values=np.nan)
 
     def snap(self, values: Array) -> Array:
         return np.round(values) + 0.0
@@ -310,7 +323,7 @@ class NumberMarginal(BaseMarginal):
         return np.asarray(np.maximum(low - values, values - high) / self.span)
 
     def score(self, values: Array) -> Array:
-        return np.asarray(np.interp(self.standard(values), *self._score_curve))[..., None]
+        return self._score_line(values)[..., None]
 
     def is_off_grid(self, values: Array) -> Array:
         if not self.step:
@@ -355,6 +368,11 @@ class NumberMarginal(BaseMarginal):
         ends = self.knots[[0, -1]] + np.array([-reach, reach]) * np.minimum(slopes, 1)
         means = np.concatenate([self.mean[:1] - reach, self.mean, self.mean[-1:] + reach])
         return means, np.concatenate([ends[:1], self.knots, ends[1:]])
+
+    @cached_property
+    def _score_line(self) -> BrokenLine:
+        means, knots = self._score_curve
+        return BrokenLine(self.unstandard(means), knots)
 
     def _edges(self) -> Array:
         """Standardised edges, about evenly spaced in score, with a bin for each point mass."""
