@@ -205,4 +205,4 @@ def _solved(
         return block, own.T @ block.solved_design, own.T @ block.solved_outcome
 
     blocks, grams, crosses = zip(*in_parallel(solve, range(len(groups))), strict=True)
-    return list(blocks), sum(grams), sum(crosses)
+    return list(blocks), np.sum(grams, 0), np.sum(crosses, 0)

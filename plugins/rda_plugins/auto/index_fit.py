@@ -121,7 +121,10 @@ def _first_direction(sample: Sample) -> tuple[Array, Array]:
     for arm in np.unique(sample.arm):
         own, centred = features[sample.arm == arm], outcome[sample.arm == arm]
         own = own - own.mean(0)
-        ridge = ridge_regression(own, centred - centred.mean(), features.shape[1] / 2)
+        # The input check swaps the process's warning filters, which threads must not do.
+        ridge = ridge_regression(
+            own, centred - centred.mean(), features.shape[1] / 2, check_input=False
+        )
         slopes[arm] = ridge * np.sqrt(len(own))
     spread = features.std(0)
     direction = np.linalg.svd(slopes, full_matrices=False)[2][0]

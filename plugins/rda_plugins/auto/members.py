@@ -1,11 +1,12 @@
 """Fitting each kind of model, with its predictions for rows that it did not see."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
-from operator import call
-from typing import Any
+from threading import Lock
+from typing import Any, cast
 
 import numpy as np
 
@@ -88,10 +89,19 @@ def fit_kinds(versions: list[Sample], fold: Array, rng: np.random.Generator) -> 
     return FittedKinds(kinds, np.array(outcomes)[is_kept], process, columns)
 
 
-def _run(tasks: list[Callable[[], Any]], sample: Sample) -> list[Any]:
-    if sample.features.size <= _BRIEF_MEMBER_CELLS:
-        return in_parallel(call, tasks)
-    return [task() for task in track(tasks, "Fitting")]
+def _run(tasks: Sequence[Callable[[], Any]], sample: Sample) -> list[Any]:
+    if sample.features.size > _BRIEF_MEMBER_CELLS:
+        return [task() for task in track(tasks, "Fitting")]
+    bar, lock = track(tasks, "Fitting"), Lock()
+
+    def tracked(task: Callable[[], Any]) -> Any:
+        with lock:
+            next(bar)
+        return task()
+
+    # A traceback would keep the bar alive, and on the screen.
+    with closing(cast(Generator[Any, None, None], bar)):
+        return in_parallel(tracked, tasks)
 
 
 def _leading_columns(sample: Sample, pilot: TermModel) -> Array:
