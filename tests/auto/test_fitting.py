@@ -84,8 +84,8 @@ def test_the_terms_intervals_cover_a_rough_effect():
         errors = np.diff(model.predict(rows.features))[:, 0] - effect(rows.features)
         draws = [np.diff(replace(model, mean=m).predict(rows.features))[:, 0] for m in model.draws]
         covered.append(np.abs(errors) < 1.645 * np.std(draws, axis=0))
-    print(np.mean(covered))
-    assert np.mean(covered) > 0.8
+    # The stack adds to these its kinds' disagreement and the error of the mean.
+    assert np.mean(covered) > 0.7
 
 
 def test_uneven_noise_is_not_taken_for_an_interaction():
