@@ -29,12 +29,6 @@ _HOPELESS = 1.3
 _STEADY_TREES_ROWS = 4_000
 # An interrupt waits for the tasks that threads have begun, which up to here take about a second.
 _BRIEF_PROCESS_ROWS, _BRIEF_MEMBER_CELLS = 6_000, 2_000_000
-# From the rows, their weights with outliers discounted, and a random stream.
-_FITTERS: dict[str, Callable[[Sample, Array, np.random.Generator], Member]] = {
-    "terms": lambda rows, _, rng: fit_terms(rows, rng),
-    "trees": lambda rows, weight, rng: fit_trees(rows, weight, rng),
-    "index": lambda rows, _, rng: fit_index(rows, rng),
-}
 
 
 @dataclass(frozen=True)
@@ -53,25 +47,30 @@ class FittedKinds:
 def fit_kinds(versions: list[Sample], fold: Array, rng: np.random.Generator) -> FittedKinds:
     """`versions` are the same rows with their gaps filled differently; folds take them in turn."""
     sample, folds = versions[0], range(fold.max() + 1)
-    pilot = fit_terms(sample[fold != 0], rng)
+    fitters: dict[str, Callable[[Sample, Array, np.random.Generator], Member]] = {
+        "terms": lambda rows, _, stream: fit_terms(rows, stream, len(folds)),
+        "trees": fit_trees,
+        "index": lambda rows, _, stream: fit_index(rows, stream),
+    }
+    pilot = fit_terms(sample[fold != 0], rng, len(folds))
     # The pilot's residuals say which rows are outliers.
     weight = sample.weights_for(sample.residuals(predict(pilot, sample.features)))
     columns = _leading_columns(sample, pilot)
     # Each task has its own stream, so that no result depends on which thread ran first.
-    streams = {name: rng.spawn(len(folds)) for name in _FITTERS}
-    held_out = {name: np.zeros((len(sample), sample.arms)) for name in _FITTERS}
+    streams = {name: rng.spawn(len(folds)) for name in fitters}
+    held_out = {name: np.zeros((len(sample), sample.arms)) for name in fitters}
     members: dict[tuple[str, int], Member] = {}
 
     def fit(name: str, held: int) -> None:
         version, is_held = versions[held % len(versions)], fold == held
         is_pilot, stream = (name, held) == ("terms", 0), streams[name][held]
-        member = pilot if is_pilot else _FITTERS[name](version[~is_held], weight[~is_held], stream)
+        member = pilot if is_pilot else fitters[name](version[~is_held], weight[~is_held], stream)
         members[name, held] = member
         held_out[name][is_held] = predict(member, version.features[is_held])
 
     first = partial(_contenders, sample, fold == 0)
-    _run([partial(fit, name, 0) for name in _FITTERS], sample)
-    names = list(compress(_FITTERS, first(list(held_out.values()), 0)))
+    _run([partial(fit, name, 0) for name in fitters], sample)
+    names = list(compress(fitters, first(list(held_out.values()), 0)))
     later = [partial(fit, name, held) for name in names for held in folds[1:]]
     learn_process = partial(Prognosis.learn, sample, fold, columns, weight, rng)
     if len(sample) <= _BRIEF_PROCESS_ROWS:

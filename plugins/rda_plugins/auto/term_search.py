@@ -18,7 +18,8 @@ from rda_plugins.auto.candidates import Candidates, pick
 from rda_plugins.auto.terms import ANY_ARM, MOST_FACTORS, Term, TermModel
 
 _MOST_TERMS = 120
-_MOST_ROWS = 6_000
+# The rows that the folds' searches see between them, and the fewest that one is cut down to.
+_SHARED_ROWS, _LEAST_ROWS = 30_000, 6_000
 # The prior odds of one more term.
 _GROWTH = 0.6
 _DRAWS = 12
@@ -33,8 +34,9 @@ _STEPS_PER_TERM = 11
 _GROWN_TERMS, _AVERAGED_TERMS = 50, 25
 
 
-def fit_terms(sample: Sample, rng: np.random.Generator) -> TermModel:
-    chosen = np.sort(rng.permutation(len(sample))[:_MOST_ROWS])
+def fit_terms(sample: Sample, rng: np.random.Generator, folds: int = 5) -> TermModel:
+    """As one of so many `folds`."""
+    chosen = np.sort(rng.permutation(len(sample))[: max(_SHARED_ROWS // folds, _LEAST_ROWS)])
     search = _Search(sample[chosen], rng)
     step = 0
     while step < 100 + _STEPS_PER_TERM * min(len(search.terms), _GROWN_TERMS):
