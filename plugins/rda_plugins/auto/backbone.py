@@ -11,9 +11,9 @@ from rda_core.models.data import TrainingData
 from rda_core.models.levels import CompactFeatures, column_owners
 from rda_core.protocols import Array, Capabilities, State
 from rda_core.regression.sample import Sample
-from rda_core.regression.uncertain import Gaps, Uncertain
+from rda_core.regression.uncertain import BinnedCells, Uncertain
 from rda_core.restoration.averaging import effects_of
-from rda_core.restoration.integration import dependence_costs, total_effects
+from rda_core.restoration.sensitivity import dependence_costs, probe_count, total_effects
 from rda_core.state import from_state, to_state
 from rda_core.table.limits import MIN_GROUP
 from rda_core.threads import in_parallel, single_threaded
@@ -83,13 +83,13 @@ class Auto(Backbone):
         errors = self.errors_.setdefault((treated, control), Errors(self.stack_, treated, control))
         return np.asarray(np.sqrt(self._by_chunk(errors, features)))
 
-    def integrated_responses(self, rows: Array, gaps: Sequence[Gaps]) -> Array:
+    def integrated_responses(self, rows: Array, cells: Sequence[BinnedCells]) -> Array:
         marginals = self.posterior_.profile.marginals
-        bins = np.zeros((max(each.chances.shape[1] for each in gaps), rows.shape[1]))
-        for each in gaps:
+        bins = np.zeros((max(each.chances.shape[1] for each in cells), rows.shape[1]))
+        for each in cells:
             bins[: each.chances.shape[1], each.column] = marginals[each.column].bin_values
         values, by_bin = (self._inputs(self.schema_.features(r, "K")).T for r in (rows, bins))
-        outcomes = self.outcomes_(Uncertain(values, self.outcomes_.owners, by_bin, gaps))
+        outcomes = self.outcomes_(Uncertain(values, self.outcomes_.owners, by_bin, cells))
         return self.to_responses(outcomes, len(rows))
 
     @property
@@ -116,8 +116,10 @@ class Auto(Backbone):
         self.effects_ = self.outcomes_ if self.is_binary_ else Outcomes(stack, owners, True)
         self.errors_: dict[tuple[int, int], Errors] = {}
         profile = self.posterior_.profile
-        self.total_effects_ = total_effects(profile, self._probed) if effects is None else effects
-        self.dependence_costs_ = dependence_costs(profile, self.total_effects_)
+        if effects is None:
+            probes = profile.sample(probe_count(profile), np.random.default_rng(0))
+            effects = total_effects(probes, self._probed)
+        self.total_effects_, self.dependence_costs_ = effects, dependence_costs(profile, effects)
 
     def _probed(self, rows: Array) -> Array:
         """The control's outcome and each effect."""
