@@ -1,5 +1,7 @@
 """The `rda` command. Each subcommand is the module of its name, and imports NumPy only to run."""
 
+import atexit
+import gc
 import sys
 import warnings
 from importlib import import_module
@@ -25,6 +27,7 @@ _COMMANDS = (
     "bench",
     "plugins",
 )
+_OBJECTS_PER_COLLECTION = 50_000
 # The library's messages name its Python arguments.
 _SHELL_WORDS = {
     "pass the fitted one as estimator=, or allow_pickle=True": "add --allow-pickle",
@@ -52,6 +55,11 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Imports leave many lasting objects, which the collector would walk again and again.
+        thresholds = gc.get_threshold()
+        ctx.call_on_close(lambda: gc.set_threshold(*thresholds))
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             try:

@@ -15,7 +15,7 @@ from rda_core.protocols import Array, warn
 from rda_core.table.frames import listing
 from rda_core.table.labels import Arms
 
-_SMALL_CHUNK = 2_000
+_FIRST_ROWS = 2_000
 Answer = tuple[dict[str, Array], Counter[str]]
 
 
@@ -47,15 +47,14 @@ class Question:
         mended = {
             f.column for f in getattr(self.model, "faults", ()) if getattr(f, "reads_labels", False)
         }
-        unseen = self.model.schema_.read(frame).unseen
+        reading = self.model.schema_.read(frame)
         unread = Counter(
-            {name: cells.total() for name, cells in unseen.items() if name not in mended}
+            {name: cells.total() for name, cells in reading.unseen.items() if name not in mended}
         )
         if self.doses or self.model.unadapted.carried:
             return self._by_label(frame), unread
-        return dict(
-            zip(self.columns, self.model.answer(frame, self._by_position).T, strict=True)
-        ), unread
+        answers = self.model.answer(reading, self._by_position)
+        return dict(zip(self.columns, answers.T, strict=True)), unread
 
     @property
     def columns(self) -> list[str]:
@@ -75,6 +74,7 @@ class Question:
 
     def _by_position(self, model: FittedModel, rows: Array) -> Array:
         """Every arm from one set of draws."""
+        model = model.for_effects
         responses, answers = model.responses(rows), []
         for arm in self.arms.values():
             answers.append(responses[:, arm] - responses[:, self.control])
@@ -105,16 +105,10 @@ class Scoring:
         self.question, self.count = question, 0
         self.totals: dict[str, float] = {}
         self.file, self.ids, model = runtime.file, runtime.id_columns, question.model
-        first = self.file.frame(next(self.file.chunks(self.file.covariates, _SMALL_CHUNK)))
+        first = self.file.frame(next(self.file.chunks(self.file.covariates, _FIRST_ROWS)))
         if taken := [name for name in (*question(first[:0])[0], *added) if name in self.ids]:
             raise ValueError(f"the output has its own column {listing(taken)}; rename that id")
         is_gap = np.isnan(model.encode(first))
-        is_damaged = is_gap.any() or model.posterior_.repairs.doubtful
-        # Where each row takes many draws, small chunks keep the progress bar moving.
-        is_slow = question.alpha or (is_damaged and not model.unadapted.has_closed_form)
-        self._rows = (
-            min(_SMALL_CHUNK, self.file.chunk_rows(self.file.covariates)) if is_slow else None
-        )
         lacking = model.schema_.read(first).absent
         if absent := [name for name in lacking if is_gap[:, model.schema_.position(name)].all()]:
             warn(
@@ -128,7 +122,7 @@ class Scoring:
 
         def frames() -> Iterator[pd.DataFrame]:
             columns = list(dict.fromkeys([*self.ids, *self.file.covariates]))
-            for chunk in self.file.tracked_chunks(columns, "Predicting", rows or self._rows):
+            for chunk in self.file.tracked_chunks(columns, "Predicting", rows):
                 waiting.append(chunk.select(self.ids))
                 yield self.file.frame(chunk)
 

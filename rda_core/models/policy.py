@@ -113,7 +113,7 @@ class Quota:
 def responses_of(model: Any, X: Any) -> Array:
     """A `FittedModel`'s (rows, arms) for a user's table, whose differences are the effects."""
     if not model.unadapted.carried:
-        return np.asarray(model.answer(X, lambda asked, rows: asked.responses(rows)))
+        return np.asarray(model.answer(X, lambda asked, rows: asked.for_effects.responses(rows)))
     effects = [model.effect(X, treated=label) for label in model.arms_.labels[1:]]
     return np.column_stack([np.zeros(len(effects[0])), *effects])
 

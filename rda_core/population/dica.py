@@ -20,8 +20,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from rda_core.detection.units import check_units
 from rda_core.models.backbone import as_seed
-from rda_core.population.invariance import _environments, _take_column
-from rda_core.population.predictors import _classes
+from rda_core.population.invariance import number_environments, take_column
+from rda_core.population.predictors import read_classes
 from rda_core.population.tables import Covariates
 from rda_core.protocols import Array, warn
 from rda_core.regression.linear import standardised
@@ -113,10 +113,10 @@ class DICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         check_indexes({"X": X, "the outcome": y, "the environment": environment})
         frame, is_named = as_frame(X)
         if isinstance(environment, str):
-            X, environment = _take_column(frame, environment)
+            X, environment = take_column(frame, environment)
         covariates, count = Covariates.read(X, as_seed(self.random_state)), len(frame)
         if environment is not None:
-            place = _environments(read_vector(environment, "the environment", count))
+            place = number_environments(read_vector(environment, "the environment", count))
         else:
             place = np.zeros(count, dtype=int)
             if self.invariance:
@@ -272,7 +272,7 @@ def _read_outcome(y: Any, count: int) -> tuple[Array, Callable[[Array], Array]]:
     """The outcome as numbers, and a map from those to features whose products are its kernel."""
     cells = read_vector(y, "the outcome", count).infer_objects()
     if not pd.api.types.is_numeric_dtype(cells):
-        classes, codes = _classes(cells)
+        classes, codes = read_classes(cells)
         return codes.astype(float), lambda part: part[:, None] == np.arange(len(classes))
     outcome = standardised(read_numbers(cells, "the outcome", count))
     if not np.ptp(outcome):

@@ -107,10 +107,10 @@ def invariant_columns(
         raise ValueError(f"max_columns must be from 1 to {_MOST_CANDIDATES}, got {max_columns!r}")
     check_indexes({"X": X, "the outcome": y, "the environment": environment})
     if isinstance(environment, str):
-        X, environment = _take_column(as_frame(X)[0], environment)
+        X, environment = take_column(as_frame(X)[0], environment)
     covariates = Covariates.read(X, as_seed(random_state))
     count = len(covariates.rows)
-    place = _environments(read_vector(environment, "the environment", count))
+    place = number_environments(read_vector(environment, "the environment", count))
     places = Arms(tuple(range(place.max() + 1)))
     labels = Labels(places, place, read_numbers(y, "the outcome", count), np.ones(count))
     outcome = labels.outcome if labels.is_binary else standardised(labels.outcome)
@@ -138,7 +138,7 @@ def invariant_columns(
     return Invariance(best, causal, covariates.names(np.isin(owners, kept)), sets)
 
 
-def _take_column(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, pd.Series]:
+def take_column(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, pd.Series]:
     names = header(frame)
     at = match_names([name], names).get(name)
     if at is None:
@@ -146,7 +146,7 @@ def _take_column(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, pd.Serie
     return frame.drop(columns=frame.columns[at]), frame.iloc[:, at]
 
 
-def _environments(labels: pd.Series) -> Array:
+def number_environments(labels: pd.Series) -> Array:
     positions, distinct = pd.factorize(labels)
     words = np.array([spelling(label) for label in distinct] + [""])[positions]
     # NA is the code of more than one place.

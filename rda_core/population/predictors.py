@@ -37,7 +37,7 @@ class _StableClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"evenness must be above 0, got {self.evenness!r}")
         covariates = Covariates.read(X, as_seed(self.random_state))
         check_indexes({"X": X, "the outcome": y})
-        classes, codes = _classes(read_vector(y, "the outcome", len(covariates.rows)))
+        classes, codes = read_classes(read_vector(y, "the outcome", len(covariates.rows)))
         labels = Labels(Arms(tuple(range(len(classes)))), codes, 0.0 * codes, np.ones(len(codes)))
         with single_threaded():
             solution = self._learn(covariates.completions(labels)[0], covariates, codes)
@@ -160,7 +160,7 @@ class DGBR(_StableClassifier):
         return np.asarray(softmax(evaluate(self.network_, features, "cpu").astype(float), axis=1))
 
 
-def _classes(outcome: pd.Series) -> tuple[Array, Array]:
+def read_classes(outcome: pd.Series) -> tuple[Array, Array]:
     if missing := int(outcome.isna().sum()):
         raise ValueError(f"the outcome is missing in {missing} of {len(outcome)} rows")
     classes, codes = np.unique(np.array(outcome.tolist()), return_inverse=True)

@@ -38,7 +38,7 @@ class Costs:
 
     def adaptation(self, doubted: float, source: Array | None, restored: Array) -> Adaptation:
         """`doubted` is the mean square that other readings add. `source` rows add the bounds."""
-        (mean, variance), model, method = self._moments, self.model, self.method
+        (mean, variance), model, method = self._moments, self.model.for_effects, self.method
 
         def expected_error(responses: Array) -> float:
             return float(np.sqrt(np.mean((effects_of(responses) - mean) ** 2 + variance) + doubted))
@@ -49,7 +49,7 @@ class Costs:
         return Adaptation(
             method.name,
             method.action,
-            expected_error(method.responses(model, self.found.posterior, rows)),
+            expected_error(method.responses(model, method.for_effects(self.found.posterior), rows)),
             expected_error(model.responses(self._sample.rows)),
             float(np.sqrt(np.mean(mean.var(0) + variance.mean(0)))),
             float(np.sqrt(np.mean(mean**2 + variance))),
@@ -67,7 +67,7 @@ class Costs:
 
     def by_column(self, restored: Array) -> Array:
         """Redraw one column at a time, and see how far the effects move."""
-        posterior, model = self.found.posterior, self.model
+        posterior, model = self.found.posterior, self.model.for_effects
         count = int(np.clip(_COST_CELLS // restored.shape[1], 100, ROWS))
         rng = np.random.default_rng([posterior.seed, 1])
         rows = posterior.blank(self.found.rows[: min(count, len(restored))])
@@ -122,6 +122,6 @@ def effect_moments(model: Backbone, posterior: Posterior, reading: Reading) -> A
     """The mean and the variance (2, rows, further arms) of each row's clean effects."""
     moments = np.empty((2, len(reading.rows), len(model.arms_) - 1))
     rows = posterior.repairs.undo(reading)
-    for at, _, answers in over_draws(posterior, rows, model.clean_responses):
+    for at, _, answers in over_draws(posterior, rows, model.for_effects.clean_responses):
         moments[:, at] = effects_of(answers).mean(1), effects_of(answers).var(1)
     return moments

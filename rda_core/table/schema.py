@@ -83,6 +83,8 @@ class Schema:
 
     def read(self, table: Any) -> Reading:
         """Code a table: by name where both sides have names, otherwise by position."""
+        if isinstance(table, Reading):
+            return table
         frame, named = as_frame(table.to_frame().T if self.is_one_row(table) else table)
         positions = self._locate(frame, named)
         coder, rows = Coder(frame), np.empty((len(frame), len(self.columns)), order="F")
