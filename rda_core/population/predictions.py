@@ -98,6 +98,8 @@ def _of_fitted(model: FittedModel, X: Any, arms: Arms) -> Predictions:
     are_doses = model.unadapted.dose_response and not any(isinstance(a, str) for a in arms.labels)
 
     def responses(asked: FittedModel) -> Array:
+        if asked.capabilities.potential_outcomes:
+            return np.asarray(asked.potential_outcomes(X))
         if not are_doses:
             return responses_of(asked, X)
         base, *doses = arms.labels
