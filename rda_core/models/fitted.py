@@ -1,5 +1,6 @@
 """What every model that can be asked for effects has in common."""
 
+import copy
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -36,6 +37,7 @@ class FittedModel(ABC):
     is_binary_: bool
     posterior_: Posterior
     outcome_name_ = ""
+    is_checked = True
 
     @abstractmethod
     def clean_responses(self, rows: Array) -> Array:
@@ -212,7 +214,7 @@ class FittedModel(ABC):
             # The arms must differ by just what `effect` says.
             effects = quick.responses(rows)
             responses = effects + (responses - effects).mean(1, keepdims=True)
-            return np.clip(responses, 0, 1) if self.is_binary_ else responses
+            return np.asarray(np.clip(responses, 0, 1) if self.is_binary_ else responses)
 
         responses = self.answer(X, outcomes)
         return pd.DataFrame(
@@ -299,8 +301,15 @@ class FittedModel(ABC):
         """Code a table for this model, refusing a column that arrives in another unit."""
         reading = self.schema_.read(X)
         self.check_reading(reading)
-        check_units(self.schema_, self.posterior_, reading.rows)
+        if self.is_checked:
+            check_units(self.schema_, self.posterior_, reading.rows)
         return reading.rows
+
+    def unchecked(self) -> "FittedModel":
+        """The same model, which answers any batch without looking whether it is stale."""
+        model = copy.copy(self)
+        model.is_checked = False
+        return model
 
     def check_reading(self, reading: Reading) -> None:  # noqa: B027
         """A model's chance to refuse a table that it cannot answer for."""

@@ -1,6 +1,5 @@
 """What any kind of model predicts for held-out rows, under the names of their arms."""
 
-import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -109,7 +108,7 @@ def _of_fitted(model: FittedModel, X: Any, arms: Arms) -> Predictions:
     try:
         answers, refusal = responses(model), None
     except StaleError as error:
-        answers, refusal = responses(_unchecked(model)), error.reason
+        answers, refusal = responses(model.unchecked()), error.reason
     reading = model.schema_.read(X)
     extra = match_names(getattr(model, "reads", ()), header(reading.frame))
     return Predictions(
@@ -121,16 +120,6 @@ def _of_fitted(model: FittedModel, X: Any, arms: Arms) -> Predictions:
         scale_of(model),
         named(X).iloc[:, sorted({*reading.places.values(), *extra.values()})],
     )
-
-
-def _unchecked(model: Any) -> FittedModel:
-    """The same model, which refuses no batch."""
-    if hasattr(model, "unchecked"):
-        unchecked: FittedModel = model.unchecked()
-    else:
-        unchecked = copy.copy(model)
-        vars(unchecked)["encode"] = model.schema_.encode
-    return unchecked
 
 
 def _as_it_is(view: Foreign, X: Any, first: Any, outcome: int | None) -> Predictions | None:

@@ -83,7 +83,7 @@ class KernelSum:
     def _to_thirds(self) -> Array:
         """From an input, its squared length and 1, to a third of each squared distance."""
         centres = self._centres
-        return np.column_stack([-2 * centres, np.ones(len(centres)), (centres**2).sum(1)]) / 3
+        return np.asarray(np.c_[-2 * centres, np.ones(len(centres)), (centres**2).sum(1)] / 3)
 
     @cached_property
     def _with_points(self) -> Array:
