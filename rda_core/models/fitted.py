@@ -1,5 +1,6 @@
 """What every model that can be asked for effects has in common."""
 
+import copy
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from rda_core import registry
 from rda_core.detection.units import check_units
 from rda_core.models.contrasts import Contrasts, DoseResponse, Doses, Pair
 from rda_core.models.partitions import lazy
+from rda_core.models.policy import recommend
 from rda_core.protocols import Array, Capabilities
 from rda_core.restoration import averaging, intervals, questions
 from rda_core.restoration.posterior import Posterior
@@ -35,6 +37,7 @@ class FittedModel(ABC):
     is_binary_: bool
     posterior_: Posterior
     outcome_name_ = ""
+    is_checked = True
 
     @abstractmethod
     def clean_responses(self, rows: Array) -> Array:
@@ -211,12 +214,40 @@ class FittedModel(ABC):
             # The arms must differ by just what `effect` says.
             effects = quick.responses(rows)
             responses = effects + (responses - effects).mean(1, keepdims=True)
-            return np.clip(responses, 0, 1) if self.is_binary_ else responses
+            return np.asarray(np.clip(responses, 0, 1) if self.is_binary_ else responses)
 
         responses = self.answer(X, outcomes)
         return pd.DataFrame(
             responses, index=_index(self.schema_, X), columns=list(self.arms_.labels)
         )
+
+    def recommend(
+        self, X: Any, *, cost: Any = 0, budget: float | None = None, minimise: bool = False
+    ) -> Any:
+        """The arm with the best effect net of its cost, for each row.
+
+        Parameters
+        ----------
+        X : table
+            As for `effect`.
+        cost : number or dict, default 0
+            In the outcome's units: that of every arm but the control, or each arm's by its label.
+        budget : float, optional
+            The largest share of the rows that may leave the control. Those that gain most do.
+        minimise : bool, default False
+            Whether a lower outcome is better.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The arms' labels. A tie goes to the control or the earlier arm, and to the earlier row.
+            For a Dask DataFrame, which takes no budget, a lazy Dask Series.
+
+        Examples
+        --------
+        >>> model.recommend(X, cost={"mail": 0.01, "call": 0.05}, budget=0.3)
+        """
+        return recommend(self, X, is_dask(X), cost, budget, minimise)
 
     def worth_asking(self, X: Any, *, treated: Any = None, control: Any = None) -> pd.DataFrame:
         """How much knowing each missing cell would narrow its row's effect.
@@ -270,8 +301,15 @@ class FittedModel(ABC):
         """Code a table for this model, refusing a column that arrives in another unit."""
         reading = self.schema_.read(X)
         self.check_reading(reading)
-        check_units(self.schema_, self.posterior_, reading.rows)
+        if self.is_checked:
+            check_units(self.schema_, self.posterior_, reading.rows)
         return reading.rows
+
+    def unchecked(self) -> "FittedModel":
+        """The same model, which answers any batch without looking whether it is stale."""
+        model = copy.copy(self)
+        model.is_checked = False
+        return model
 
     def check_reading(self, reading: Reading) -> None:  # noqa: B027
         """A model's chance to refuse a table that it cannot answer for."""

@@ -66,7 +66,7 @@ class Costs:
 
     def by_column(self, restored: Array) -> Array:
         """Redraw one column at a time, and see how far the effects move."""
-        posterior, model = self.found.posterior, self.model
+        posterior, model = self.found.posterior, self.model.for_effects
         count = int(np.clip(_COST_CELLS // restored.shape[1], 100, ROWS))
         rng = np.random.default_rng([posterior.seed, 1])
         rows = posterior.blank(self.found.rows[: min(count, len(restored))])
@@ -115,7 +115,8 @@ class Costs:
 
 def try_out(model: Backbone, method: Method, posterior: Posterior, reading: Reading) -> Array:
     """The `effect_moments`, then the adapted and the unadapted effects: (4, rows, further arms)."""
-    adapted = method.responses(model, posterior, method.rows(posterior, reading))
+    model, rows = model.for_effects, method.rows(posterior, reading)
+    adapted = method.responses(model, method.for_effects(posterior), rows)
     answers = effects_of(np.array([adapted, model.responses(reading.rows)]))
     return np.concatenate([effect_moments(model, posterior, reading), answers])
 
@@ -124,6 +125,6 @@ def effect_moments(model: Backbone, posterior: Posterior, reading: Reading) -> A
     """The mean and the variance (2, rows, further arms) of each row's clean effects."""
     moments = np.empty((2, len(reading.rows), len(model.arms_) - 1))
     rows = posterior.repairs.undo(reading)
-    for at, _, answers in over_draws(posterior, rows, model.clean_responses):
+    for at, _, answers in over_draws(posterior, rows, model.for_effects.clean_responses):
         moments[:, at] = effects_of(answers).mean(1), effects_of(answers).var(1)
     return moments
