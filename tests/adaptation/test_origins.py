@@ -125,3 +125,26 @@ def test_dask_gives_the_same_answers(sites):
         adapted.false_probability(lazy).compute(), adapted.false_probability(sent)
     )
     assert not adapted.check(lazy).stale
+
+
+def test_each_of_many_origins_is_reported_on_its_own_rows(model):
+    clean, sent = pooled({f"{kind} {n}": 30 for kind in ("pounds", "true") for n in range(9)})
+    has_gaps = sent["site"].str[-1].astype(int) % 2 == 1
+    adapted = rda.adapt(model, sent.assign(age=sent["age"].mask(has_gaps)), by="site")
+    for site, rows in clean.groupby("site"):
+        own = adapted.report.by[site].adaptation
+        assert (own.expected_error > 0.1) == has_gaps[rows.index].all()
+        assert (own.expected_error_unadapted > 1) == site.startswith("pounds")
+        assert own.effect_means[0] == pytest.approx(effect(rows).mean(), abs=0.15)
+
+
+def test_an_origin_in_a_unit_that_its_rows_cannot_name_is_refused(model):
+    clean, _ = pooled({"tiny": 9}, seed=2)
+    with pytest.raises(ValueError, match=r"'weight' is about .* rows of 'tiny' cannot say which"):
+        rda.adapt(model, clean.assign(weight=clean["weight"] * 700), by="site")
+
+
+def test_labels_that_no_origin_explains_bring_a_warning(model):
+    clean, _ = pooled({"north": 60, "south": 60})
+    with pytest.warns(rda.RDAWarning, match="most of column 'ward' of 'north', 'south' is unknown"):
+        rda.adapt(model, clean.assign(ward="room " + clean.index.astype(str)), by="site")
