@@ -69,8 +69,28 @@ class Offset(CellFault):
         )
         if suspect.matters(amount) and abs(amount) > np.exp(log) / 2:
             noise = significant(np.exp(max(log, finest)), 2)
+            amount = _by_whole_cells(suspect, amount, noise)
             blurred, exact = (cls(sample.name, significant(amount), each) for each in (noise, 0.0))
             is_exact = (
                 suspect.fit(exact.preimages(sample)) > suspect.fit(blurred.preimages(sample)) - 2
             )
             yield Proposal(exact if is_exact else blurred, 5, mimics_shift=True)
+
+
+def _by_whole_cells(suspect: Suspect, amount: float, noise: float) -> float:
+    """The best amount that lies as far off the column's grid as this one.
+
+    A sharp offset off the grid fits well only once in each cell, and a climb stops at the first.
+    """
+    marginal = suspect.sent.number
+    cell = marginal.resolution
+    if not (suspect.off_grid and marginal.is_coarse and noise < cell / 2):
+        return amount
+    step = max(marginal.scale / cell / 8, 1)
+    (cells,) = suspect.climb(
+        lambda sent, cells: linear_preimages(sent, 1, amount + cell * cells.round(), noise),
+        step * np.array([[0], [-1], [1], [-2], [2], [-4], [4]]),
+        np.array([4.0 * np.ceil(step / 8)]),
+        3,
+    )
+    return float(amount + cell * cells.round())
