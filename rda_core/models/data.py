@@ -15,6 +15,7 @@ from rda_core.restoration.posterior import Posterior
 from rda_core.table.column import Column
 from rda_core.table.labels import Labels
 from rda_core.table.schema import Schema
+from rda_core.threads import single_threaded
 
 COMPLETIONS = 4
 _ROWS_FOR_OWN_PROFILE = 100
@@ -83,6 +84,7 @@ def shape_of(schema: Schema, arms: int, is_binary: bool) -> Shape:
     return Shape(schema.width, arms, is_binary, tuple(is_discrete))
 
 
+@single_threaded()
 def complete(schema: Schema, rows: Array, labels: Labels, seed: int) -> tuple[Array, ...]:
     """Draw the missing cells given the rest of the row, its arm and its outcome.
 

@@ -14,6 +14,7 @@ from rda_core.table.column import Column
 from rda_core.table.frames import listing
 from rda_core.table.labels import Labels
 from rda_core.table.schema import Schema
+from rda_core.threads import single_threaded
 
 # With fewer rows outside the commonest class, a column may sort them by chance.
 _LEAST_ROWS = 12
@@ -26,6 +27,7 @@ _MOST_TERMS = 12
 _MOST_FACTORS = 4
 
 
+@single_threaded()
 def refuse_leaks(schema: Schema, rows: Array, labels: Labels) -> None:
     """Raise a ValueError that names the columns, if some tell a row's arm or its outcome."""
     spaced = np.random.default_rng(0).permutation(len(rows))[:_FORMULA_ROWS]
