@@ -14,7 +14,11 @@ from rda_core.cli.output import exit_by_verdict, say, show_report
 @click.argument("runtime", type=options.INPUT)
 @click.option("-o", "--output", type=options.OUTPUT, help="The adapted model's file.")
 @click.option(
-    "-m", "--method", default="auto", show_default=True, help="One that `rda plugins` lists."
+    "-m",
+    "--method",
+    default="auto",
+    show_default=True,
+    help="auto, integrate, restore, replay, adversary, or another that `rda plugins` lists.",
 )
 @click.option(
     "--by", metavar="COLUMN", help="The column that names each row's site, client or app."
@@ -24,7 +28,7 @@ from rda_core.cli.output import exit_by_verdict, say, show_report
     "--faults", type=options.OUTPUT, help="Write all faults as JSON, to edit and declare."
 )
 @options.fail_on("caution", "bad")
-@options.control
+@click.option("--control", metavar="ARM", help="A pickled model's control arm or dose.")
 @options.trust
 @options.distrust
 @options.html

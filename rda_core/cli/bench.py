@@ -56,7 +56,7 @@ def _names(*flags: str, help: str) -> Callable[[Callable[..., None]], Callable[.
 @click.option(
     "--runtime-rows", type=click.IntRange(1), help="The most held-out rows to corrupt and score."
 )
-@click.option("--table", type=options.INPUT, help="Your own CSV or Parquet table, as a data set.")
+@click.option("--table", type=options.INPUT, help="Your own table file, as a data set.")
 @click.option("-y", "--outcome", metavar="COLUMN", help="The table's outcome.")
 @click.option("-t", "--treatment", metavar="COLUMN", help="The table's treatment.")
 @options.control

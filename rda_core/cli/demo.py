@@ -38,7 +38,7 @@ _TITLES = {
 def demo(
     level: float, replications: int, backbones: tuple[str, ...], seed: int, as_json: bool
 ) -> None:
-    """See adaptation at work on embedded data, in about a minute.
+    """See adaptation at work on embedded data, in under a minute.
 
     Fits TARNet and an econml learner to the IHDP covariates with Hill's response surface B,
     corrupts the private columns of held-out rows, and scores the effects against the true ones.

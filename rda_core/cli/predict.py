@@ -28,7 +28,7 @@ from rda_core.cli.output import show, show_json, show_json_rows
 @click.option(
     "--alpha",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    help="The share of true effects that the intervals may miss.  [default: 0.1]",
+    help="The share of true effects that may be missed. It implies --interval.  [default: 0.1]",
 )
 @options.treated
 @click.option("--control", metavar="ARM", help="The arm to compare with. Default: as fitted.")
@@ -75,7 +75,7 @@ def predict(
     MODEL comes from `rda adapt` or `rda fit`, or is a joblib or pickle file.
     RUNTIME is a table file of any length. The output has a row for each of its rows, in the same
     order. If its faults plainly differ from those that the model was adapted to, nothing is
-    written, and the exit status is 3.
+    written, and the exit status is 3. A long file is judged by a sample from all through it.
 
     \b
       rda predict adapted.rda new.csv --id patient --interval -o effects.csv
