@@ -73,19 +73,18 @@ def _moved(sent: Sequence[Sent], counts: Array, total: Callable[[Array], Array])
 
 def _piled_up(values: Array, chances: Array, groups: Array, sizes: Array) -> Array:
     """The gain from one value that is far more common than its `chances` in training."""
+    # NaN would slow the sort severalfold.
+    values, columns = np.fmin(values, np.inf), np.arange(len(values))[:, None]
     order = np.argsort(values)
     if groups.any():
         order = np.take_along_axis(order, np.argsort(groups[order], kind="stable"), 1)
-    places = (order + len(groups) * np.arange(len(values))[:, None]).ravel()
-    # Each column's groups in turn, and each group's values in runs. Every gap is a run of its own.
-    cells, owner = (
-        values.take(places),
-        groups[order] + sizes.shape[1] * np.arange(len(values))[:, None],
-    )
-    owner = owner.ravel()
+    # Each column's groups in turn, and each group's values in runs.
+    places = (order + len(groups) * columns).ravel()
+    cells, owner = values.take(places), (groups[order] + sizes.shape[1] * columns).ravel()
     starts = np.flatnonzero(np.append(True, (cells[1:] != cells[:-1]) | (owner[1:] != owner[:-1])))
     counts = np.diff(starts, append=len(cells))
-    starts, counts = starts[counts > 1], counts[counts > 1]
+    is_pile = (counts > 1) & (cells[starts] < np.inf)
+    starts, counts = starts[is_pile], counts[is_pile]
     chance, size = chances.take(places[starts]), sizes.take(owner[starts])
     usual = size * np.minimum(1.5 * chance + 0.03, (1 + np.minimum(chance, 1)) / 2)
     gain = rel_entr(counts, usual) + rel_entr(size - counts, size - usual + 1e-9)

@@ -75,9 +75,8 @@ def unfollowed_gains(marginal: Marginal, values: Array, given: Histogram, untied
     # Each group's weight, over what it would be for the column alone.
     chances, ratios = chances * alone, np.ones((len(untied), len(seen)))
     for _ in range(_SCALING_STEPS):
-        logs = np.log(
-            counts / ((1 / (chances @ ratios[..., None])).transpose(0, 2, 1) @ chances)[:, 0]
-        )
+        expected = ((1 / (chances @ ratios[..., None])).mT @ chances)[:, 0]
+        logs = np.log(counts / expected)
         logs -= (logs @ counts)[:, None] / len(present)
         ratios = np.exp(logs).clip(1 / _MOST_UNFOLLOWED, _MOST_UNFOLLOWED)
     gains = np.log(ratios) @ counts - np.log(chances @ ratios[..., None]).sum((1, 2))
@@ -93,6 +92,7 @@ def _ways(marginal: Marginal, values: Array, weight: float) -> Iterator[Array]:
     if isinstance(marginal, NumberMarginal):
         yield _share_changed(np.cumsum(counts)[:-1], np.cumsum(shape.mass)[:-1], total)
         yield _TILTS @ (shape.powers @ counts) - total * shape.normalisers
+        # Values in this many bins are not few, and need no sorting.
         if np.count_nonzero(counts) > 2 * _FEW_VALUES:
             return
         _, first, repeats = np.unique(np.round(values / marginal.resolution), True, False, True)

@@ -114,11 +114,8 @@ class Survey:
 
     def refuse_contradicted(self, where: str = "") -> None:
         """Raise for a declared fault that the rows plainly do not have."""
-        corruption = self.posterior.corruption
-        declared, found = (
-            corruption.faults[: corruption.declared],
-            corruption.faults[corruption.declared :],
-        )
+        faults, count = self.posterior.corruption.faults, self.posterior.corruption.declared
+        declared, found = faults[:count], faults[count:]
         for fault in declared:
             # What the search made of the rows may only be a declared fault's undoing.
             others = [f for f in found if not set(f.columns) & set(fault.columns)]

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
@@ -221,7 +220,7 @@ class RowTrial:
         rows, posterior = self.setting.blanked.copy(), self.setting.posterior
         rows[:, self._columns] = cells
         has_cells = ~np.isnan(cells).all(0)
-        columns = list(compress(self._columns, has_cells))
+        columns = np.compress(has_cells, self._columns).tolist()
         alone = density_alone(posterior.profile, cells[:, has_cells], columns)
         return Likelihood(posterior.density(rows, columns), alone)
 

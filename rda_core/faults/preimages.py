@@ -57,7 +57,9 @@ def likelihood(preimages: Iterable[Preimage], prior: Histogram) -> Array:
 
 def _likelihood_between(preimages: Sequence[Preimage], prior: Histogram) -> Array:
     """For intervals, all of whose ends are looked up at once."""
-    shape = np.broadcast_shapes((1,), *{np.shape(part) for each in preimages for part in each})
+    shape = np.broadcast_shapes(
+        (1,), *{np.asarray(part).shape for each in preimages for part in each}
+    )
     parts = np.empty((3, len(preimages), *shape))
     for at, preimage in enumerate(preimages):
         parts[0, at], parts[1, at], parts[2, at] = preimage

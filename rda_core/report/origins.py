@@ -1,5 +1,6 @@
 """The report on a table from several origins: each one's own, and all of them together."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -39,9 +40,7 @@ def measure_by(parts: Sequence[Part], training: Training, model: Backbone) -> Re
     counts = np.array([report.runtime_rows for report in reports])
     shares = counts / counts.sum()
     # Each origin gives its share of the rows that stand for the whole table.
-    sizes = dict(
-        zip((part.name for part in parts), np.ceil(ROWS * shares).astype(int), strict=True)
-    )
+    sizes = {part.name: math.ceil(ROWS * part.found.count / counts.sum()) for part in parts}
     sent = np.vstack([p.found.reading.rows[p.found.order[: sizes[p.name]]] for p in parts])
     drawn = [
         restore(alike[0].found.posterior, np.vstack([p.found.rows[: sizes[p.name]] for p in alike]))
@@ -86,7 +85,7 @@ def measure_by(parts: Sequence[Part], training: Training, model: Backbone) -> Re
 
 def _briefs(parts: Sequence[Part], model: Backbone) -> dict[Any, Brief]:
     """A few rows cost nearly as much as many, so like origins' rows are answered together."""
-    briefs = {}
+    briefs: dict[Any, Brief] = {}
     for alike in _alike(parts):
         samples, posterior = [p.found.sample(_BRIEF_ROWS) for p in alike], alike[0].found.posterior
         sample = replace(

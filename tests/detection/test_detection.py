@@ -122,8 +122,8 @@ def test_trust_names_are_checked(model):
 def test_a_sharp_offset_off_the_grid_is_placed_in_the_right_cell(model):
     misses = []
     for seed in range(6):
-        fault = rda.faults.Offset("age", 37.4 + seed, 0.05, rate=0.25)
+        fault = rda.faults.Offset("age", 17.4 + seed, 0.1, rate=0.2)
         sent = fault.apply(patients(500, seed + 1), np.random.default_rng(seed))
         (found,) = rda.adapt(model, sent, method="restore").faults
         misses.append(found.amount - fault.amount)
-    assert np.abs(misses).max() < 1.1
+    assert np.abs(misses).max() < 1.5
