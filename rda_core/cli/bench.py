@@ -59,12 +59,14 @@ def _names(*flags: str, help: str) -> Callable[[Callable[..., None]], Callable[.
 @click.option("--table", type=options.INPUT, help="Your own table file, as a data set.")
 @click.option("-y", "--outcome", metavar="COLUMN", help="The table's outcome.")
 @click.option("-t", "--treatment", metavar="COLUMN", help="The table's treatment.")
+@options.event
 @options.control
 @click.option("--treated", metavar="ARM", help="The arm to compare, where there are more than two.")
 @click.option("--true-effect", metavar="COLUMN", help="Each row's true effect, if it is known.")
 @options.columns
 @options.exclude
 @options.encoding
+@options.sheet
 @options.column_list("--private", help="The table's columns to corrupt. Default: all.")
 @click.option(
     "-o",
@@ -93,7 +95,7 @@ def bench(table: Path | None, encoding: str, seed: int, as_json: bool, **given: 
     from rda_core.bench.summary import summarise
     from rda_core.cli.tables import check_output
 
-    names = "outcome treatment control treated true_effect columns exclude private"
+    names = "outcome event sheet treatment control treated true_effect columns exclude private"
     about_table = {name: given.pop(name) for name in names.split()}
     files = [given["output"] / name for name in report.FILES]
     if table:
@@ -132,6 +134,8 @@ def _study(
     path: Path,
     encoding: str,
     outcome: str | None,
+    event: str | None,
+    sheet: str | None,
     treatment: str | None,
     true_effect: str | None,
     columns: tuple[str, ...],
@@ -141,11 +145,14 @@ def _study(
 ) -> "Study":
     from rda_core.bench.study import Study
     from rda_core.cli.tables import covariates, find_column, find_columns, read_table
+    from rda_core.table.labels import Labels
 
     if outcome is None or treatment is None:
         raise click.UsageError("--table needs --outcome and --treatment.")
-    table, labels = read_table(path, encoding), (outcome, treatment, true_effect)
+    table, labels = read_table(path, encoding, sheet), (outcome, treatment, true_effect)
     X = covariates(table, columns, exclude, labels)
     y, arm = (table[find_column(table, name)] for name in (outcome, treatment))
+    if event is not None:
+        y = Labels.read(X, y, arm, arms["control"], event=event).outcome
     effect = None if true_effect is None else table[find_column(table, true_effect)]
     return Study(X, y, arm, effect, tuple(find_columns(X, private)), **arms)

@@ -57,6 +57,10 @@ def diagnose(
     X = tables.covariates(table, columns, exclude, [outcome, treatment])
     file = TableFile(runtime, encoding, sheets[1])
     shared = [file.names[at] for at in match_names(list(X), file.names).values()]
+    if len(shared) < X.shape[1]:
+        # An absent column may have arrived under another name.
+        others = match_names([name for name in table if name not in X], file.names).values()
+        shared = [name for at, name in enumerate(file.names) if at not in others]
     report = compare(
         X,
         file.read(shared or None),

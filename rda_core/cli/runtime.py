@@ -74,7 +74,7 @@ class Runtime:
         if not isinstance(model, AdaptedModel):
             return self.adapt()
         trusted = [model.schema_.columns[at].name for at in model.posterior_.corruption.trusted]
-        method = "auto" if model.method.name in ("restore", "replay") else model.method.name
+        method = "auto" if model.method.name in ("integrate", "replay") else model.method.name
         return self.adapt(method=method, known=model.declared, by=model.by, trust=trusted)
 
     def check(self) -> Report:
@@ -91,9 +91,7 @@ class Runtime:
                 raise
             say(f"Adapting again, since {error.reason}.")
             model = self.adapt_again()
-        if not isinstance(model, AdaptedModel):
-            return self
-        if (verdict := model.report.verdict).level != "good":
+        if isinstance(model, AdaptedModel) and (verdict := model.report.verdict).level != "good":
             say(f"The model's verdict is {verdict.level!r}: {verdict.reasons[0]}")
         checked = replace(self, model=model.unchecked())
         # The file is open already, with every column that adapting again could need.

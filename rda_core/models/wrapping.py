@@ -95,8 +95,8 @@ def _require_same_choice(model: Backbone, control: Any, outcome: Any) -> None:
         outcome = None if choose_outcome(model.view, outcome) == model.outcome else outcome
     if outcome is not None or (control is not None and model.arms_.index(control)):
         raise ValueError(
-            f"this model has one outcome, and compares {model.comparison}; for another control, "
-            "give control= to effect" + (f", or {SOURCE_REMEDY}" if is_foreign else "")
+            f"this model has one outcome, and compares {model.comparison}; name another control "
+            "when you ask for effects" + (f", or {SOURCE_REMEDY}" if is_foreign else "")
         )
 
 

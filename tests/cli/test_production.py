@@ -1,6 +1,7 @@
 """`rda adapt --by --known`, `rda check`, `rda repair`, and `rda predict` on a stale file."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ import rda_core as rda
 from clinic import distance, patients, study
 from quick_backbones import quick
 from rda_core.cli import main
+from rda_core.cli.runtime import Runtime
+from rda_core.methods import replay
 
 CLEAN = patients(400, 1).assign(
     patient=[f"00{n}" for n in range(400)], site=["north", "south"] * 200
@@ -118,3 +121,33 @@ def test_repair_writes_the_table_and_the_queries(suffix):
         1,
     )
     assert second == ("001", "age", -999, pytest.approx(CLEAN["age"][1], abs=12), 1)
+
+
+def test_unchecked_lets_an_unadapted_model_answer_too(model):
+    CLEAN.assign(weight=CLEAN["weight"] * 1000).to_csv("grams.csv", index=False)
+    run("predict model.rda grams.csv -o effects.csv", 3)
+    run("predict model.rda grams.csv --unchecked -o effects.csv")
+    assert effects() == pytest.approx(model.effect(CLEAN.drop(columns="weight")), abs=1e-4)
+
+
+@pytest.mark.parametrize(("method", "again"), [("replay", "integrate"), ("restore", "restore")])
+def test_adapting_again_keeps_a_method_that_auto_never_picks(model, monkeypatch, method, again):
+    monkeypatch.setattr(replay, "_TRAINING_EXAMPLES", 0)
+    adapted = rda.adapt(model, CLEAN, method=method)
+    assert Runtime(adapted, Path("sent.csv"), None, None).adapt_again().method.name == again
+
+
+def test_diagnose_finds_a_renamed_column():
+    patients(1000, 0).to_csv("training.csv", index=False)
+    CLEAN.rename(columns={"weight": "field_9"}).to_csv("renamed.csv", index=False)
+    assert "field_9" in run("diagnose training.csv renamed.csv").stdout
+
+
+def test_bench_takes_an_outcome_in_words():
+    X, y, treatment = study(300, 0)
+    X.assign(arm=treatment, end=np.where(y > np.median(y), "Dead", "Alive")).to_excel(
+        "t.xlsx", index=False
+    )
+    options = "-y end --event Dead -t arm -b econml-t-learner -m mean-fill -l 0.2 -r 1 -j 1 --json"
+    result = json.loads(run(f"bench --table t.xlsx --sheet Sheet1 {options}").stdout)
+    assert result["summary"] and not result["failures"]
