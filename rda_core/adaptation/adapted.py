@@ -241,7 +241,7 @@ class AdaptedModel(FittedModel):
     @property
     def for_effects(self) -> Self:
         adapted = object.__new__(type(self))
-        posterior = self.method.for_effects(self.posterior_)
+        posterior = self.method.effects_posterior(self.posterior_)
         vars(adapted).update(vars(self), model=self.model.for_effects, posterior_=posterior)
         return adapted
 

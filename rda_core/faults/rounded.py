@@ -43,7 +43,9 @@ class Rounded(CellFault):
         # A value on a grid fills its cell, which reaches half a step to each side.
         cell = sent.number.step * sent.number.scale
         low = sent.values + _STARTS[self.direction] * (self.step - cell) - cell / 2
-        return [Preimage(is_multiple / sent.number.resolution, low, low + self.step)]
+        return [
+            Preimage(is_multiple / min(sent.number.resolution, self.step), low, low + self.step)
+        ]
 
     def describe(self) -> str:
         how = "to the nearest" if self.direction == "nearest" else f"{self.direction} to a"

@@ -4,8 +4,8 @@ import numpy as np
 
 from rda_core.methods.base import Method, Situation
 from rda_core.methods.integrate import Integrate
-from rda_core.restoration.averaging import draw_counts, effects_of
-from rda_core.restoration.posterior import Posterior
+from rda_core.restoration.averaging import effects_of
+from rda_core.restoration.posterior import DRAWS, Posterior
 
 # In answers to one clean row: the work of teaching a student, and of weighing one doubted cell.
 _STUDENT_WORK, _DOUBT_WORK = 1_000_000, 1.5
@@ -22,7 +22,7 @@ class Auto(Integrate):
     def learn(cls, situation: Situation) -> Method:
         model, posterior = situation.model, situation.posterior
         averaging = Integrate.learn(situation)
-        if _work(situation, averaging.for_effects(posterior)) < _STUDENT_WORK:
+        if _work(situation, averaging.effects_posterior(posterior)) < _STUDENT_WORK:
             return averaging
         from rda_core.methods.replay import Replay, corrupt
 
@@ -38,7 +38,9 @@ class Auto(Integrate):
             np.mean(
                 (
                     effects_of(
-                        method.responses(model.for_effects, method.for_effects(posterior), rows)
+                        method.responses(
+                            model.for_effects, method.effects_posterior(posterior), rows
+                        )
                     )
                     - truth
                 )
@@ -59,5 +61,5 @@ def _work(situation: Situation, posterior: Posterior) -> float:
     if not (is_drawn or posterior.repairs.by_cell):
         return 0.0
     rows = posterior.blank(situation.sample(_CHECKED_ROWS))
-    draws = (draw_counts(posterior, rows) - 1).mean() * is_drawn
+    draws = DRAWS * (~posterior.is_certain(rows)).mean() * is_drawn
     return float(situation.count * (draws + _DOUBT_WORK * posterior.doubted(rows).sum(1).mean()))

@@ -58,7 +58,7 @@ class Method(ABC):
     def learn(cls, situation: Situation) -> "Method":
         return cls()
 
-    def for_effects(self, posterior: Posterior) -> Posterior:
+    def effects_posterior(self, posterior: Posterior) -> Posterior:
         """The posterior to use where only effects are asked for."""
         return posterior
 

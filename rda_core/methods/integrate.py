@@ -1,5 +1,6 @@
 """Average the unchanged model over each clean row's posterior, by the quickest sound means."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,23 +10,25 @@ from rda_core.methods.base import Method, Situation
 from rda_core.models.backbone import Backbone
 from rda_core.protocols import Array
 from rda_core.restoration.averaging import effects_of
-from rda_core.restoration.posterior import Posterior
-from rda_core.restoration.sensitivity import probe_count, total_effects
+from rda_core.restoration.posterior import DRAWS, Posterior
+from rda_core.restoration.sensitivity import moves, probe_count, variance_shares
 
 _RATE_ROWS = 2_000
-# The most that the unread columns may hold of the effects' variance, were they all absent; and of
-# the doubt in these rows.
+# The most that the negligible columns may hold of the effects' variance, were they all absent; and
+# of the doubt in these rows.
 _VARIANCE_SHARE, _DOUBT_SHARE = 0.006, 0.01
+# In standard deviations of the effects: the most that one may move any row, however unusual.
+_FURTHEST_MOVE = 0.5
 
 
 @dataclass(frozen=True)
 class Integrate(Method):
-    """In closed form where the model has one, and otherwise over as few draws as a row needs.
+    """In closed form where the model has one, and otherwise over draws.
 
-    The effects hardly depend on the `unread` columns, so a gap there takes a typical value.
+    The effects hardly depend on the `negligible` columns, so a gap there takes a typical value.
     """
 
-    unread: Sequence[int] = ()
+    negligible: Sequence[int] = ()
 
     action = "averages the model over the clean rows that each runtime row may have been"
 
@@ -33,25 +36,51 @@ class Integrate(Method):
     def learn(cls, situation: Situation) -> Method:
         model, posterior = situation.model.for_effects, situation.posterior
         runtime = posterior.blank(situation.sample(_RATE_ROWS))
-        if not np.isnan(runtime).any():
+        gaps, probes = np.isnan(runtime), 2 * probe_count(posterior.profile) * runtime.shape[1]
+        draws = DRAWS * gaps.any(1).mean() * situation.count
+        if not draws or (draws < probes and not model.has_closed_form):
             return Integrate()
-        # A column may matter in this population alone, or in that of training alone.
-        count, rng = probe_count(posterior.profile), np.random.default_rng([situation.seed, 2])
-        restored = posterior.draw_each(runtime[: count // 2], rng)
-        probes = np.vstack([restored, posterior.profile.sample(count - len(restored), rng)])
-        shares = total_effects(
-            rng.permutation(probes), lambda rows: effects_of(model.clean_responses(rows))
-        )
-        doubts = shares * (np.isnan(runtime) | posterior.doubted(runtime)).mean(0)
-        grouped = [at for group in posterior.profile.one_hots for at in group.columns]
-        tied = {*posterior.corruption.faulty, *grouped}
-        order = np.array([at for at in np.argsort(shares, kind="stable") if at not in tied], int)
-        is_faint = shares[order].cumsum() <= _VARIANCE_SHARE
-        is_faint &= doubts[order].cumsum() <= _DOUBT_SHARE * doubts.sum()
-        return Integrate(sorted(order[is_faint].tolist()))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return Integrate(_negligible(model, posterior, runtime))
+        except Exception:
+            # A stranger's model may fail on rows that no population has.
+            return Integrate()
 
-    def for_effects(self, posterior: Posterior) -> Posterior:
-        return replace(posterior, unread=tuple(self.unread)) if self.unread else posterior
+    def effects_posterior(self, posterior: Posterior) -> Posterior:
+        columns = tuple(self.negligible)
+        return replace(posterior, negligible=columns) if columns else posterior
 
     def responses(self, model: Backbone, posterior: Posterior, rows: Array) -> Array:
         return model.averaged(posterior, rows)
+
+
+def _negligible(model: Backbone, posterior: Posterior, runtime: Array) -> list[int]:
+    """Of the columns with gaps, those that matter neither on average nor in any unusual row."""
+    profile, rng = posterior.profile, np.random.default_rng([posterior.seed, 2])
+    count, is_open = probe_count(profile), np.isnan(runtime) | posterior.doubted(runtime)
+    grouped = [at for group in profile.one_hots for at in group.columns]
+    probed = np.flatnonzero(is_open.any(0))
+    usual = posterior.draw_each(runtime[np.arange(count) % len(runtime)], rng)
+    # Here a rare level or a far tail is as common as any other value.
+    unusual = np.column_stack(
+        [rng.choice(np.unique(m.bin_values), count) for m in profile.marginals]
+    )
+    # Flags of one category must stay consistent, so they change together.
+    unusual[:, grouped] = usual[:, grouped]
+    changes = [grouped if at in grouped else [at] for at in probed.tolist()]
+
+    def effects(rows: Array) -> Array:
+        return effects_of(model.clean_responses(rows))
+
+    (answers, moved), (_, far) = (
+        moves(r, changes, effects) for r in (usual, unusual)
+    )
+    shares = variance_shares(answers, moved)
+    doubts = shares * is_open.mean(0)[probed]
+    is_faint = (np.abs(far).max(1) <= _FURTHEST_MOVE * answers.std(0)).all(1)
+    is_faint &= ~np.isin(probed, [*posterior.corruption.faulty, *grouped])
+    order = np.flatnonzero(is_faint)[np.argsort(shares[is_faint], kind="stable")]
+    fits = shares[order].cumsum() <= _VARIANCE_SHARE
+    fits &= doubts[order].cumsum() <= _DOUBT_SHARE * doubts.sum()
+    return sorted(probed[order[fits]].tolist())

@@ -1,4 +1,4 @@
-"""Average the unchanged model over many draws from the posterior of each clean row."""
+"""Average the unchanged model over draws from the posterior of each clean row."""
 
 from rda_core.methods.base import Method
 from rda_core.models.backbone import Backbone
@@ -11,4 +11,4 @@ class Restore(Method):
     action = f"averages the model over {DRAWS} clean rows that each runtime row may have been"
 
     def responses(self, model: Backbone, posterior: Posterior, rows: Array) -> Array:
-        return average(posterior, rows, model.clean_responses, len(model.arms_), DRAWS)
+        return average(posterior, rows, model.clean_responses, len(model.arms_))

@@ -92,7 +92,7 @@ class Backbone(_Estimator, FittedModel):
     # Whether `learn` compares arms within the levels of a wide category. If not, it gets weights
     # that balance the arms within them.
     adjusts_for_levels: ClassVar[bool] = False
-    # Whether it has `integrated_responses` and `dependence_costs_`, and so needs few draws.
+    # Whether it has `integrated_responses` and `independence_biases`, and so draws few rows.
     has_closed_form: ClassVar[bool] = False
 
     def learn(self, data: TrainingData, hooks: Sequence[TrainingHook]) -> None:
@@ -235,13 +235,18 @@ class Backbone(_Estimator, FittedModel):
         """The mean of `clean_responses` over the posterior of each coded row."""
         width = len(self.arms_)
         if self.has_closed_form:
-            integral, costs = self.integrated_responses, self.dependence_costs_
-            return integrate(posterior, rows, integral, costs, self.clean_responses, width)
+            integral, biases = self.integrated_responses, self.independence_biases
+            return integrate(posterior, rows, integral, biases, self.clean_responses, width)
         return average(posterior, rows, self.clean_responses, width)
 
     def integrated_responses(self, rows: Array, cells: Sequence[BinnedCells]) -> Array:
         """With `has_closed_form`: the mean of `clean_responses` over independent open cells."""
         raise NotImplementedError(f"{type(self).__name__} must define integrated_responses")
+
+    @property
+    def independence_biases(self) -> Array:
+        """With `has_closed_form`: its `Interplay.biases`, which say where that form would err."""
+        raise NotImplementedError(f"{type(self).__name__} must define independence_biases")
 
     def clean_responses(self, rows: Array) -> Array:
         return self.to_responses(self.predict(self.schema_.features(rows, "K")), len(rows))

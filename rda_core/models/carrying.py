@@ -29,8 +29,7 @@ class Carrying(FittedModel):
 
     def responses(self, rows: Array) -> Array:
         responses = np.empty((len(rows), len(self.arms_)))
-        # The model is asked afterwards, once it is known which row each draw belongs to.
-        for at, drawn, _ in averaging.over_draws(self.posterior_, rows, lambda flat: flat[:, :1]):
+        for at, drawn in averaging.draw_chunks(self.posterior_, rows):
             model = self._holding(self._cells.iloc[at.repeat(drawn.shape[1])])
             answers = model.clean_responses(drawn.reshape(-1, rows.shape[1]))
             responses[at] = answers.reshape(*drawn.shape[:2], -1).mean(1)

@@ -40,15 +40,15 @@ class GaussianProfile:
 
     @cached_property
     def associations(self) -> Array:
-        found = np.zeros((len(self.marginals),) * 2, dtype=np.float32)
-        for block in self.blocks:
-            starts = [span.start for span in block.spans.values()]
-            strongest = np.maximum.reduceat(np.abs(block.covariance), starts)
-            found[np.ix_(block.columns, block.columns)] = np.maximum.reduceat(strongest, starts, 1)
+        found = self._strongest([block.covariance for block in self.blocks])
         for tie in self.ties:
             tied = np.ix_(*[[tie.target, *tie.inputs]] * 2)
             found[tied] = np.maximum(found[tied], np.sqrt(1 - tie.variance))
         return found
+
+    @cached_property
+    def partial_associations(self) -> Array:
+        return self._strongest([block.precision for block in self.blocks])
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         rows = np.empty((count, len(self.marginals)))
@@ -112,6 +112,15 @@ class GaussianProfile:
                         along = None if drawn is None else self._along(given, column, at, drawn)
                         prior = self.marginals[column].given(message)
                         yield OpenCells(column, needy[chunk][at], prior, which, along)
+
+    def _strongest(self, matrices: list[Array]) -> Array:
+        """For each two columns, the largest correlation of their scores in their block's matrix."""
+        found = np.zeros((len(self.marginals),) * 2, dtype=np.float32)
+        for block, matrix in zip(self.blocks, matrices, strict=True):
+            starts, scale = [span.start for span in block.spans.values()], np.diag(matrix) ** 0.5
+            strongest = np.maximum.reduceat(np.abs(matrix) / np.outer(scale, scale), starts)
+            found[np.ix_(block.columns, block.columns)] = np.maximum.reduceat(strongest, starts, 1)
+        return found
 
     def _along(self, given: Conditioned, column: int, at: Array, drawn: Array) -> Array:
         """A column's deviations (draws, rows), standardised, in the direction of its values."""

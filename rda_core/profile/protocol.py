@@ -54,6 +54,10 @@ class Profile(Protocol):
     def associations(self) -> Array:
         """How closely each two columns are tied, from 0 to 1."""
 
+    @property
+    def partial_associations(self) -> Array:
+        """The same, given all other columns."""
+
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Synthetic training rows."""
 

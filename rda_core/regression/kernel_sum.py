@@ -1,9 +1,11 @@
-"""A weighted sum of Matérn kernels, and its mean over the gaps of its inputs.
+"""A weighted sum of Matérn kernels, and its mean over the open cells of its inputs.
 
-A kernel is k(D) = (1 + r + D/3)·exp(-r) of the squared distance D = r². Gaps give D a mean and a
-variance, and then E k(D) ≈ k(E D) + Var D · k''(E D) / 2, where k'' = exp(-r) / 12.
+A kernel is k(D) = (1 + r + D/3)·exp(-r) of the squared distance D = r². Open cells give D a mean
+and a variance, and then E k(D) ≈ k(E D) + Var D · k''(E D) / 2. The derivatives are
+k' = -(1 + r)·exp(-r) / 6 and k'' = exp(-r) / 12.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -15,7 +17,7 @@ from rda_core.regression.uncertain import Uncertain
 
 # Distances that stay in the processor's cache.
 _PIECE_SIZE = 100_000
-# Along an input with a smaller scale, the surface is so straight that a gap's mean will do.
+# Along an input with a smaller scale, the surface is so straight that a cell's mean will do.
 _STRAIGHT = 0.45
 
 
@@ -29,45 +31,59 @@ class KernelSum:
     weights: Array
     constant: Array
 
-    def mean(self, inputs: Uncertain, with_slopes: bool = False) -> tuple[Array, Array | None]:
-        """The outputs (rows, outputs), and if asked for, how far the gaps move them.
-
-        That is their slope along each feature times its deviation: (outputs, features, rows).
-        """
-        centre = inputs.mean(partial(_scaled, self.scores, self.scales), self.scores.columns)
-        # In single precision, the large weights' rounding errors would depend on the batch.
-        near = np.ones((len(centre) + 2, centre.shape[1]))
-        near[:-2] = centre
-        near[-2] = np.einsum("fr,fr->r", near[:-2], near[:-2])
-        with_slopes &= bool(inputs.open)
-        bent, scores = self._bent if not with_slopes else (slice(None), self.scores)
+    def mean(self, inputs: Uncertain) -> Array:
+        """The outputs (rows, outputs)."""
+        means = inputs.mean(partial(_scaled, self.scores, self.scales), self.scores.columns)
+        variance: Array | float = 0
         if inputs.open:
-            read = partial(_scaled, scores, self.scales[bent])
-            powers = inputs.powers(read, scores.columns, 4)
-            variances = np.maximum(powers[1] - powers[0] ** 2, 0)
-            near[-2] += variances.sum(0)
-            unsure, points = _distance_variance(*powers), self._centres[:, bent]
-            to_corrections = np.c_[np.ones(len(points)), points, points**2].astype(np.float32) / 24
-        outputs, pulls = np.empty((self.weights.shape[1], len(near.T))), []
-        size = _PIECE_SIZE // len(self.points)
-        for piece in (slice(start, start + size) for start in range(0, len(near.T), size)):
-            thirds = (self._to_thirds @ near[:, piece]).astype(np.float32)
-            radii = np.sqrt(np.abs(thirds, out=thirds))
-            radii *= np.float32(-(3**0.5))
-            decay, lead = np.exp(radii), np.subtract(1, radii, out=radii)
-            thirds += lead
+            bent, scores = self._bent
+            powers = inputs.powers(partial(_scaled, scores, self.scales[bent]), scores.columns, 4)
+            variance, points = (powers[1] - powers[0] ** 2).sum(0), self._centres[:, bent]
+            by_point = np.c_[np.ones(len(points)), points, points**2].astype(np.float32) / 24
+            by_row = _distance_variance(*powers)
+        outputs = np.empty((self.weights.shape[1], means.shape[1]))
+        for piece, kernels, one_and_r, decay in self._distances(means, variance):
+            kernels += one_and_r
             if inputs.open:
-                thirds += to_corrections @ unsure[:, piece]
-            outputs[:, piece] = self.weights.T @ np.multiply(thirds, decay, out=thirds)
-            if with_slopes:
-                pulls.append(self._with_points @ np.multiply(lead, decay, out=lead))
-        if not with_slopes:
-            return outputs.T + self.constant, None
-        pull = np.hstack(pulls).reshape(len(outputs), len(centre) + 1, -1)
-        slopes = np.zeros((len(outputs), *inputs.values.shape), dtype=np.float32)
-        towards = pull[:, :-1] - pull[:, -1:] * centre
-        slopes[:, self.scores.columns] = towards * np.sqrt(variances) / 3
-        return outputs.T + self.constant, slopes
+                kernels += by_point @ by_row[:, piece]
+            outputs[:, piece] = self.weights.T @ np.multiply(kernels, decay, out=kernels)
+        return np.asarray(outputs.T + self.constant)
+
+    def spreads(self, inputs: Uncertain) -> Array:
+        """The slope along each feature times its deviation: (outputs, features, rows)."""
+        read = partial(_scaled, self.scores, self.scales)
+        means, squares = inputs.powers(read, self.scores.columns, 2)
+        variances = np.maximum(squares - means**2, 0)
+        at = np.flatnonzero(variances.max(0, initial=0) > 0)
+        means, variances = means.take(at, axis=1), variances.take(at, axis=1)
+        # The slope is the sum over the points of weight times -2 k' times (point - input).
+        coordinates = np.vstack([self._centres.T, np.ones(len(self.points))])
+        by_point = np.vstack([each * coordinates / 3 for each in self.weights.T])
+        sums: Array = np.empty((len(by_point), len(at)))
+        for piece, _, one_and_r, decay in self._distances(means, variances.sum(0)):
+            sums[:, piece] = by_point @ (one_and_r * decay)
+        sums = sums.reshape(self.weights.shape[1], len(coordinates), len(at))
+        spreads = np.zeros((len(sums), *inputs.values.shape), dtype=np.float32)
+        slopes = sums[:, :-1] - sums[:, -1:] * means
+        spreads[:, self.scores.columns[:, None], at] = slopes * np.sqrt(variances)
+        return spreads
+
+    def _distances(
+        self, means: Array, variance: Array | float
+    ) -> Iterator[tuple[slice, Array, Array, Array]]:
+        """By piece of rows, at the expected D: D/3, 1 + r and exp(-r), each (points, rows)."""
+        # In single precision, this product's rounding errors would depend on the batch.
+        by_row = np.ones((len(means) + 2, means.shape[1]))
+        by_row[:-2] = means
+        by_row[-2] = np.einsum("fr,fr->r", by_row[:-2], by_row[:-2]) + variance
+        centres, size = self._centres, _PIECE_SIZE // len(self.points)
+        by_point = np.c_[-2 * centres, np.ones(len(centres)), (centres**2).sum(1)] / 3
+        for piece in (slice(start, start + size) for start in range(0, means.shape[1], size)):
+            third = (by_point @ by_row[:, piece]).astype(np.float32)
+            minus_r = np.sqrt(np.abs(third, out=third))
+            minus_r *= np.float32(-(3**0.5))
+            decay = np.exp(minus_r)
+            yield piece, third, np.subtract(1, minus_r, out=minus_r), decay
 
     @cached_property
     def _bent(self) -> tuple[Array, NormalScores]:
@@ -78,18 +94,6 @@ class KernelSum:
     @cached_property
     def _centres(self) -> Array:
         return np.asarray(self.points.astype(float) * self.scales)
-
-    @cached_property
-    def _to_thirds(self) -> Array:
-        """From an input, its squared length and 1, to a third of each squared distance."""
-        centres = self._centres
-        return np.asarray(np.c_[-2 * centres, np.ones(len(centres)), (centres**2).sum(1)] / 3)
-
-    @cached_property
-    def _with_points(self) -> Array:
-        """Each output's weights times each coordinate of the points, and times 1."""
-        coordinates = np.vstack([self._centres.T, np.ones(len(self.points))])
-        return np.vstack([each * coordinates for each in self.weights.T])
 
 
 def _scaled(scores: NormalScores, scales: Array, values: Array) -> Array:

@@ -86,14 +86,14 @@ class ProcessModel:
         """The mean outcomes (rows, arms). If it `is_relative`, only their differences count."""
         baseline, effect = self._surfaces
         if not self.is_binary:
-            effects = effect.mean(inputs)[0] @ self.contrasts.T
-            return np.asarray(effects if is_relative else effects + baseline.mean(inputs)[0])
-        (level, level_slopes), (effects, slopes) = (s.mean(inputs, True) for s in self._surfaces)
-        linear, variance = level + effects @ self.contrasts.T, None
-        if level_slopes is not None and slopes is not None:
+            effects = effect.mean(inputs) @ self.contrasts.T
+            return np.asarray(effects if is_relative else effects + baseline.mean(inputs))
+        linear, variance = baseline.mean(inputs) + effect.mean(inputs) @ self.contrasts.T, None
+        if inputs.open:
             # The link is curved, so what the gaps leave in doubt moves its mean.
-            slopes = level_slopes + np.tensordot(self.contrasts, slopes, 1)
-            variance = np.einsum("afr,afr->ra", slopes, slopes)
+            spreads = np.tensordot(self.contrasts, effect.spreads(inputs), 1)
+            spreads += baseline.spreads(inputs)
+            variance = np.einsum("afr,afr->ra", spreads, spreads)
         return gaussian_mean(expit, linear, variance)
 
     def variance(self, features: Array, treated: int, control: int) -> Array:

@@ -12,8 +12,9 @@ from rda_core.protocols import Array
 # From features (features, rows) to outputs (outputs, rows).
 Transform = Callable[[Array], Array]
 
-# Gauss-Hermite's rule, which is exact up to the fifth power.
-_NODES, _WEIGHTS = np.sqrt(3) * np.array([0, -1, 1]), np.array([4, 1, 1]) / 6
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
+# Over a smaller variance than this, a curve on a scale near 1 is straight.
+_NARROW = 0.005
 
 
 class BinnedCells(NamedTuple):
@@ -70,9 +71,11 @@ class Uncertain:
 
 
 def gaussian_mean(curve: Callable[[Array], Array], mean: Array, variance: Array | None) -> Array:
-    """The mean of a smooth curve of a Gaussian number."""
-    if variance is None:
-        return curve(mean)
-    deviation = np.sqrt(variance)
-    nodes = zip(_NODES, _WEIGHTS, strict=True)
-    return np.asarray(sum(weight * curve(mean + node * deviation) for node, weight in nodes))
+    """The mean of a smooth curve of a Gaussian number, by Gauss-Hermite's rule."""
+    means = curve(mean)
+    if variance is not None and (is_wide := variance > _NARROW).any():
+        centre, deviation = mean[is_wide], np.sqrt(variance[is_wide])
+        values = curve((centre + _NODES[:, None] * deviation).ravel())
+        weights = _WEIGHTS / _WEIGHTS.sum()
+        means[is_wide] = np.tensordot(weights, values.reshape(-1, *means[is_wide].shape), 1)
+    return means

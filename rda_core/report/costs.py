@@ -116,7 +116,7 @@ class Costs:
 def try_out(model: Backbone, method: Method, posterior: Posterior, reading: Reading) -> Array:
     """The `effect_moments`, then the adapted and the unadapted effects: (4, rows, further arms)."""
     model, rows = model.for_effects, method.rows(posterior, reading)
-    adapted = method.responses(model, method.for_effects(posterior), rows)
+    adapted = method.responses(model, method.effects_posterior(posterior), rows)
     answers = effects_of(np.array([adapted, model.responses(reading.rows)]))
     return np.concatenate([effect_moments(model, posterior, reading), answers])
 

@@ -7,60 +7,60 @@ import numpy as np
 from rda_core.profile.marginals import LevelMarginal
 from rda_core.progress import track
 from rda_core.protocols import Array
-from rda_core.restoration.posterior import Posterior
+from rda_core.restoration.posterior import DRAWS, Posterior
 from rda_core.table.hashes import row_hashes
 from rda_core.threads import MOST_WORKERS, in_parallel
 
 # From complete coded rows to answers of shape (rows, k).
 Answer = Callable[[Array], Array]
 
-_CHUNK_CELLS = 4_000_000
-# Draws are stratified in each cell, so few are needed unless many cells interact.
-_FEW_DRAWS, _MORE_DRAWS, _FEW_GAPS = 16, 32, 4
+# What one piece of work may hold, in cells of features.
+CHUNK_CELLS = 4_000_000
+
+
+def draw_chunks(
+    posterior: Posterior, rows: Array, count: int | Array = DRAWS
+) -> Iterator[tuple[Array, Array]]:
+    """Yield row numbers and their draws (rows, draws, columns), in bounded chunks.
+
+    A complete and trusted row is its own only draw. `count` may have a number for each row.
+    """
+    rows, chunks = posterior.blank(rows), []
+    counts = np.where(posterior.is_certain(rows), 1, count)
+    for draws in np.unique(counts).tolist():
+        group = np.flatnonzero(counts == draws)
+        parts = -(-len(group) * draws * feature_count(posterior) // CHUNK_CELLS)
+        chunks += np.array_split(group, min(parts, len(group)))
+
+    def draw(at: Array) -> tuple[Array, Array]:
+        own, draws = rows.T.take(at, axis=1).T, int(counts[at[0]])
+        return at, posterior.filled(own)[:, None] if draws == 1 else posterior.draws(own, draws)
+
+    for start in track(range(0, len(chunks), MOST_WORKERS), "Computing effects"):
+        yield from in_parallel(draw, chunks[start : start + MOST_WORKERS])
 
 
 def over_draws(
-    posterior: Posterior, rows: Array, answer: Answer | None, least: int = 0
+    posterior: Posterior, rows: Array, answer: Answer, count: int | Array = DRAWS
 ) -> Iterator[tuple[Array, Array, Array]]:
-    """Yield row numbers, their draws, and the answers (rows, draws, k), in bounded chunks.
-
-    A complete and trusted row is its own only draw. Any other gets as many as its mean needs, and
-    at `least` so many. With no `answer`, the draws stand for it.
-    """
-    rows = posterior.blank(rows)
-    counts, chunks = draw_counts(posterior, rows, least), []
-    for count in np.unique(counts).tolist():
-        group = np.flatnonzero(counts == count)
-        parts = -(-len(group) * count * feature_count(posterior) // _CHUNK_CELLS)
-        chunks += [(at, count) for at in np.array_split(group, min(parts, len(group)))]
-
-    def draw(chunk: tuple[Array, int]) -> tuple[Array, Array, Array, Array | None]:
-        at, count = chunk
-        own = rows.T.take(at, axis=1).T
-        drawn = posterior.filled(own)[:, None] if count == 1 else posterior.draws(own, count)
-        return at, drawn, *_distinct(drawn if answer else drawn[:, :1])
-
-    # A stranger's model may not bear threads, so only the drawing has them.
-    for start in track(range(0, len(chunks), MOST_WORKERS), "Computing effects"):
-        for at, drawn, asked, copy_of in in_parallel(draw, chunks[start : start + MOST_WORKERS]):
-            if answer is None:
-                yield at, drawn, drawn
-                continue
-            answers = answer(asked) if copy_of is None else answer(asked)[copy_of]
-            yield at, drawn, answers.reshape(drawn.shape[1], len(at), -1).swapaxes(0, 1)
+    """As `draw_chunks`, with the answers (rows, draws, k). They are asked for in this thread."""
+    for at, drawn in draw_chunks(posterior, rows, count):
+        table = drawn.T.reshape(drawn.shape[2], -1)
+        if drawn.shape[1] == 1:
+            answers = answer(table.T)
+        else:
+            # Draws often repeat, above all where only flags are in doubt.
+            first, copy_of = _distinct(row_hashes(table.T).reshape(-1, len(at)))
+            answers = answer(table.take(first, axis=1).T)[copy_of]
+        yield at, drawn, answers.reshape(drawn.shape[1], len(at), -1).swapaxes(0, 1)
 
 
-def draw_counts(posterior: Posterior, rows: Array, least: int = 0) -> Array:
-    """How many draws `over_draws` gives each of the blanked rows."""
-    gaps, is_trusted = posterior.gaps(rows).sum(1), posterior.is_trusted(rows)
-    counts = np.where(is_trusted & (gaps <= _FEW_GAPS), _FEW_DRAWS, _MORE_DRAWS)
-    return np.where(is_trusted & (gaps == 0), 1, np.maximum(counts, least))
-
-
-def average(posterior: Posterior, rows: Array, answer: Answer, width: int, least: int = 0) -> Array:
+def average(
+    posterior: Posterior, rows: Array, answer: Answer, width: int, count: int = DRAWS
+) -> Array:
     """The expected answer for each row: (rows, width)."""
     averages = np.empty((len(rows), width))
-    for at, _, answers in over_draws(posterior, rows, answer, least):
+    for at, _, answers in over_draws(posterior, rows, answer, count):
         averages[at] = answers.mean(1)
     return averages
 
@@ -77,20 +77,12 @@ def feature_count(posterior: Posterior) -> int:
     return len(marginals) + sum(count - 1 for count in levels if count > 2)
 
 
-def _distinct(drawn: Array) -> tuple[Array, Array | None]:
-    """The draws as a table, by draw and then by row, without repeats; and each one's place in it.
-
-    Draws often repeat, above all where only flags are in doubt.
-    """
-    count, draws, columns = drawn.shape
-    table = drawn.T.reshape(columns, -1)
-    if draws == 1:
-        return table.T, None
-    keys = row_hashes(table.T).reshape(draws, count).T
-    order = np.argsort(keys, axis=1)
-    keys, is_new = np.take_along_axis(keys, order, 1), np.ones(order.shape, dtype=bool)
-    is_new[:, 1:] = keys[:, 1:] != keys[:, :-1]
-    flat = order * count + np.arange(count)[:, None]
-    copy_of = np.empty(count * draws, dtype=int)
+def _distinct(keys: Array) -> tuple[Array, Array]:
+    """Of keys (draws, rows): where a row's distinct ones lie, and each one's place among those."""
+    order = np.argsort(keys.T, axis=1)
+    ordered, is_new = np.take_along_axis(keys.T, order, 1), np.ones(order.shape, dtype=bool)
+    is_new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    flat = order * len(order) + np.arange(len(order))[:, None]
+    copy_of = np.empty(keys.size, dtype=int)
     copy_of[flat.ravel()] = np.cumsum(is_new) - 1
-    return table.take(flat[is_new], axis=1).T, copy_of
+    return flat[is_new], copy_of

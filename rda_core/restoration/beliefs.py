@@ -38,10 +38,6 @@ class Belief:
         ones = np.ones((1, count))
         return cls(marginal, prior, ones, np.nan * ones, 0 * ones, ones)
 
-    def __getitem__(self, cells: Array) -> "Belief":
-        parts = (part[:, cells] for part in (self.chances, self.exact, self.start, self.mass))
-        return Belief(self.marginal, self.prior[cells], *parts)
-
     def doubt(self, sent: Array) -> Array:
         """The chance that each cell is not what was sent."""
         return np.asarray((self.chances * (self.exact != sent)).sum(0))
@@ -71,9 +67,9 @@ class Belief:
     def binned(self) -> tuple[Array, Array, Array]:
         """Each cell's likeliest exact value and its chance, and the rest by bin (cells, bins)."""
         cells, is_exact = np.arange(self.chances.shape[1]), ~np.isnan(self.exact)
-        likeliest = (self.chances * is_exact).argmax(0), cells
-        kept, rest = self.chances[likeliest] * is_exact[likeliest], self.chances.copy()
-        rest[likeliest] -= kept
+        likeliest = self.exact[(self.chances * is_exact).argmax(0), cells]
+        is_kept = self.exact == likeliest
+        kept, rest = (self.chances * is_kept).sum(0), self.chances * ~is_kept
         binned = np.zeros((len(cells), self.prior.chances.shape[1]), dtype=np.float32)
         below = np.pad(np.cumsum(self.prior.chances, axis=1, dtype=float), [(0, 0), (1, 0)])
         below = np.broadcast_to(below, (len(cells), below.shape[1]))
@@ -85,7 +81,7 @@ class Belief:
             at = np.flatnonzero(np.isnan(exact) & (chances > _NEGLIGIBLE))
             inside = np.diff(below[at].clip(start[at, None], (start + mass)[at, None]))
             binned[at] += inside * (chances[at] / inside.sum(1))[:, None]
-        return self.exact[likeliest], kept.astype(np.float32), binned
+        return likeliest, kept.astype(np.float32), binned
 
     def _values(self, exact: Array, levels: Array) -> Array:
         return np.where(np.isnan(exact), self.marginal.snap(self.prior.quantiles(levels)), exact)
@@ -122,10 +118,22 @@ def believe(sent: Sent, faults: Sequence[CellFault], prior: Histogram) -> Belief
             mass[at] = np.maximum(
                 prior.below(np.broadcast_to(preimage.high, gaps.shape)) - start[at], 0
             )
-            chances[at], exact[at] = preimage.weight * mass[at], np.nan
+            chances[at], exact[at] = (
+                preimage.weight * mass[at],
+                _undrawable(sent.marginal, preimage),
+            )
     chances[:, gaps], start[:, gaps], mass[:, gaps], exact[:, gaps] = 1, 0, 1, np.nan
     chances[1:, gaps] = 0
     return Belief(sent.marginal, prior, chances / chances.sum(0), exact, start, mass)
+
+
+def _undrawable(marginal: Marginal, preimage: Preimage) -> Array:
+    """The middle of an interval that holds no value which is ever drawn, or else NaN."""
+    low, high = np.broadcast_arrays(preimage.low, np.asarray(preimage.high))
+    with np.errstate(invalid="ignore"):
+        middle = np.where(np.isfinite(high - low), (low + high) / 2, np.nan)
+    is_outside = np.abs(marginal.snap(middle) - middle) > (high - low) / 2 + marginal.resolution
+    return np.where(is_outside, marginal.on_grid(middle), np.nan)
 
 
 def on_grid_odds(sent: Sent, is_off_grid: Array) -> Array:

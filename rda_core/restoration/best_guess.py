@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from rda_core.protocols import Array
-from rda_core.restoration.averaging import over_draws
+from rda_core.restoration.averaging import draw_chunks
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.schema import Reading, Schema
 
@@ -18,7 +18,7 @@ def judge_cells(posterior: Posterior, reading: Reading) -> tuple[Array, Array]:
     """
     sent, undone = reading.rows, posterior.repairs.undo(reading)
     best, false = np.empty((2, *sent.shape))
-    for at, drawn, _ in over_draws(posterior, undone, None, _DRAWS):
+    for at, drawn in draw_chunks(posterior, undone, _DRAWS):
         false[at] = (drawn != sent[at, None]).mean(1)
         best[at] = np.where(false[at] > 0.5, drawn[:, 0], sent[at])
         for column in np.flatnonzero((false[at] > 0.5).any(0) & (drawn.shape[1] > 1)).tolist():

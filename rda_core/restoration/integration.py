@@ -14,16 +14,16 @@ from rda_core.threads import in_parallel, shares
 Integral = Callable[[Array, Sequence[BinnedCells]], Array]
 
 _CHUNK_CELLS, _LEAST_CHUNK_ROWS = 500_000, 1_500
-# The sum of a row's `dependence_costs`, up to which its cells count as independent.
-_MOST_COST = 0.05
+# In standard deviations of the answers: a row is drawn if its `Interplay.biases` add up to more.
+_MOST_BIAS = 0.08
 # Each doubted cell has a histogram of its own, which takes the room of this many features.
 _DOUBTED_CELLS = 10
 
 
 def integrate(
-    posterior: Posterior, rows: Array, integral: Integral, costs: Array, answer: Answer, width: int
+    posterior: Posterior, rows: Array, integral: Integral, biases: Array, answer: Answer, width: int
 ) -> Array:
-    """The expected answers (rows, width). Rows whose open cells are closely tied are drawn."""
+    """The expected answers (rows, width). A row is drawn if tied open cells interact in it."""
     if posterior.repairs.by_row:
         return average(posterior, rows, answer, width)
     answers, is_drawn = np.empty((len(rows), width)), np.empty(len(rows), dtype=bool)
@@ -31,7 +31,7 @@ def integrate(
     def work(chunk: slice) -> None:
         own = posterior.blank(rows[chunk])
         is_open = (posterior.gaps(own) | posterior.doubted(own)).astype(np.float32)
-        is_drawn[chunk] = np.einsum("rc,rc->r", is_open @ costs, is_open) > _MOST_COST
+        is_drawn[chunk] = np.einsum("rc,rc->r", is_open @ biases, is_open) > _MOST_BIAS
         if len(at := np.flatnonzero(~is_drawn[chunk])):
             own, cells = _binned(posterior, own.T.take(at, axis=1).T)
             answers[chunk][at] = integral(own, cells) if cells else answer(own)

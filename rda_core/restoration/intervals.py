@@ -3,10 +3,12 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from rda_core.profile.marginals import LevelMarginal
 from rda_core.protocols import Array
 from rda_core.restoration.averaging import Answer, over_draws
 from rda_core.restoration.posterior import DRAWS, Posterior
 
+_FEW = 16
 _MOST_STEPS = 40
 # As a share of the chance in a tail.
 _TOLERANCE = 0.01
@@ -17,15 +19,22 @@ def interval(
 ) -> Array:
     """The low and high ends (2, rows) of the mixture of each draw's Gaussian."""
     ends = np.empty((2, len(rows)))
-    # The outermost draws must reach the tails.
-    least = min(2 ** int(np.ceil(-np.log2(alpha))), DRAWS)
-    for at, drawn, answers in over_draws(posterior, rows, effect, least):
+    for at, drawn, answers in over_draws(posterior, rows, effect, _counts(posterior, rows, alpha)):
         # The model's own error varies little between a row's draws, so the middle one will do.
         means = answers[:, :, 0].T
         middle = np.argsort(means, axis=0, kind="stable")[len(means) // 2]
         sd = effect_sd(drawn[np.arange(len(at)), middle])
         ends[:, at] = lower_end(means, sd, alpha / 2), -lower_end(-means, sd, alpha / 2)
     return ends
+
+
+def _counts(posterior: Posterior, rows: Array, alpha: float) -> Array:
+    """A lone missing number needs only as many of its quantiles as reach the tails."""
+    rows, few = posterior.blank(rows), int(np.clip(2 ** np.ceil(-np.log2(alpha)), _FEW, DRAWS))
+    is_level = [isinstance(each, LevelMarginal) for each in posterior.profile.marginals]
+    gaps = posterior.gaps(rows)
+    is_lone = posterior.is_trusted(rows) & (gaps.sum(1) == 1) & ~gaps[:, is_level].any(1)
+    return np.where(is_lone, few, DRAWS)
 
 
 def lower_end(means: Array, sd: Array, tail: float) -> Array:

@@ -26,13 +26,13 @@ DRAWS = 64
 class Posterior:
     """Its methods take rows that `repairs.undo` and then `blank` have prepared.
 
-    A gap in an `unread` column is not drawn, but takes a typical value.
+    A gap in an `negligible` column is not drawn, but takes a typical value.
     """
 
     profile: Profile
     corruption: Corruption
     seed: int = 0
-    unread: tuple[int, ...] = ()
+    negligible: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, profile: Profile, seed: int = 0) -> "Posterior":
@@ -63,13 +63,13 @@ class Posterior:
     def gaps(self, rows: Array) -> Array:
         """Which missing cells are drawn."""
         gaps = np.isnan(rows)
-        gaps[:, self.unread] = False
+        gaps[:, self.negligible] = False
         return np.asarray(gaps)
 
     def filled(self, rows: Array) -> Array:
         """A copy of the rows without the other missing cells."""
         rows = rows.copy(order="K")
-        for column in self.unread:
+        for column in self.negligible:
             cells = rows[:, column]
             cells[np.flatnonzero(np.isnan(cells))] = self.profile.marginals[column].typical
         return rows
@@ -77,8 +77,8 @@ class Posterior:
     def open_cells(
         self, rows: Array, draws: int, rng: np.random.Generator | None
     ) -> Iterator[OpenCells]:
-        """The cells that are missing or doubted, outside the `unread` columns."""
-        columns = set(range(rows.shape[1])) - set(self.unread)
+        """The cells that are missing or doubted, outside the `negligible` columns."""
+        columns = set(range(rows.shape[1])) - set(self.negligible)
         return self.profile.open_cells(rows, columns, self, draws, rng or self.seed)
 
     def is_certain(self, rows: Array) -> Array:

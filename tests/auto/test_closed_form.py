@@ -94,7 +94,7 @@ def test_a_kernels_mean_is_far_nearer_than_its_value_at_the_mean():
     chances /= chances.sum()
     cells = [BinnedCells(0, np.arange(50), chances, np.zeros(50, dtype=int))]
     surface = KernelSum(scores, scales, points, weights, np.zeros(1))
-    found, _ = surface.mean(Uncertain(values, np.arange(2), np.tile(bins, (2, 1)), cells))
+    found = surface.mean(Uncertain(values, np.arange(2), np.tile(bins, (2, 1)), cells))
 
     def at(first):
         return Kernel(scales, 1)(np.c_[np.full(50, first), values[1]], points) @ weights

@@ -14,8 +14,9 @@ from rda_core.regression.sample import Sample
 from rda_plugins.auto import members
 from rda_plugins.auto.candidates import Candidates
 from rda_plugins.auto.interactions import fit_interactions
+from rda_plugins.auto.products import Factor
 from rda_plugins.auto.term_search import _Search, fit_terms
-from rda_plugins.auto.terms import ANY_ARM, Factor, Term
+from rda_plugins.auto.terms import ANY_ARM, Term
 
 
 def sample(count, outcome, noise=0.3, seed=0):

@@ -77,7 +77,7 @@ def test_a_column_that_the_effects_ignore_is_not_drawn(tmp_path):
     runtime = runtime.mask(np.random.default_rng(0).random(runtime.shape) < 0.2)
     adapted = rda.adapt(by_age, runtime, source_X=patients(500, 0))
     names = [column.name for column in adapted.schema_.columns]
-    assert {names[at] for at in adapted.method.unread} == set(names) - {"age"}
+    assert {names[at] for at in adapted.method.negligible} == set(names) - {"age"}
     careful = rda.adapt(adapted, runtime, method="restore")
     assert adapted.effect(runtime) == pytest.approx(careful.effect(runtime), abs=0.03)
     assert adapted.repair(runtime).equals(careful.repair(runtime))
@@ -90,13 +90,15 @@ def test_a_column_that_matters_only_in_the_runtime_population_is_drawn():
     runtime = source[source[:, 0] > 2.5].repeat(10, axis=0)
     runtime[::2, 1:] = np.nan
     adapted = rda.adapt(lambda X: X[:, 2] + (X[:, 0] > 2.5) * X[:, 1], runtime, source_X=source)
-    assert 1 not in adapted.method.unread
+    assert 1 not in adapted.method.negligible
 
 
 def test_a_faint_column_is_drawn_if_it_is_all_that_is_missing():
     source = np.random.default_rng(0).normal(size=(1000, 2))
     runtime = np.c_[source[:200, 0], np.full(200, np.nan)]
-    assert not rda.adapt(lambda X: X[:, 0] + 0.05 * X[:, 1], runtime, source_X=source).method.unread
+    assert not rda.adapt(
+        lambda X: X[:, 0] + 0.05 * X[:, 1], runtime, source_X=source
+    ).method.negligible
 
 
 def test_replay_sends_complete_trusted_rows_to_the_model(model, monkeypatch):

@@ -13,7 +13,7 @@ from rda_core.protocols import Array, Capabilities, State
 from rda_core.regression.sample import Sample
 from rda_core.regression.uncertain import BinnedCells, Uncertain
 from rda_core.restoration.averaging import effects_of
-from rda_core.restoration.sensitivity import dependence_costs, probe_count, total_effects
+from rda_core.restoration.sensitivity import Interplay
 from rda_core.state import from_state, to_state
 from rda_core.table.limits import MIN_GROUP
 from rda_core.threads import in_parallel, single_threaded
@@ -93,33 +93,36 @@ class Auto(Backbone):
         return self.to_responses(outcomes, len(rows))
 
     @property
+    def independence_biases(self) -> Array:
+        return self.biases_
+
+    @property
     def for_effects(self) -> Self:
         model = copy.copy(self)
-        model.outcomes_ = self.effects_
+        model.outcomes_ = self.differences_
         return model
 
     def export_state(self) -> State:
         parts = {"stack": self.stack_, "reach": self.reach_, "compact": self.compact_}
-        return {**to_state(parts), "total_effects": self.total_effects_}
+        state: State = to_state({**parts, "interplay": self.interplay_})
+        return state
 
     def import_state(self, state: State) -> None:
         self.reach_ = state["reach"]
         self.compact_ = (
             from_state(CompactFeatures, state["compact"]) if state.get("compact") else None
         )
-        self._take(from_state(Stack, state["stack"]), state.get("total_effects"))
+        interplay = from_state(Interplay, state["interplay"]) if "interplay" in state else None
+        self._take(from_state(Stack, state["stack"]), interplay)
 
-    def _take(self, stack: Stack, effects: Array | None = None) -> None:
+    def _take(self, stack: Stack, interplay: Interplay | None = None) -> None:
         owners = self.compact_.owners if self.compact_ else column_owners(self.schema_)
         self.stack_, self.outcomes_ = stack, Outcomes(stack, owners, False)
         # Chances are clipped, so their differences need what the arms share.
-        self.effects_ = self.outcomes_ if self.is_binary_ else Outcomes(stack, owners, True)
+        self.differences_ = self.outcomes_ if self.is_binary_ else Outcomes(stack, owners, True)
         self.errors_: dict[tuple[int, int], Errors] = {}
-        profile = self.posterior_.profile
-        if effects is None:
-            probes = profile.sample(probe_count(profile), np.random.default_rng(0))
-            effects = total_effects(probes, self._probed)
-        self.total_effects_, self.dependence_costs_ = effects, dependence_costs(profile, effects)
+        self.interplay_ = interplay or Interplay.learn(self.posterior_.profile, self._probed)
+        self.biases_ = self.interplay_.biases(self.posterior_.profile)
 
     def _probed(self, rows: Array) -> Array:
         """The control's outcome and each effect."""

@@ -11,7 +11,8 @@ import numpy as np
 from rda_core.protocols import Array
 from rda_core.regression.hinges import ABOVE, BELOW, FALL, LINE, RISE, knots_near, shaped
 from rda_core.regression.sample import Sample
-from rda_plugins.auto.terms import ANY_ARM, Factor, Term
+from rda_plugins.auto.products import Factor
+from rda_plugins.auto.terms import ANY_ARM, Term
 
 _QUANTILES = np.r_[0.01, np.linspace(0.02, 0.98, 49), 0.99]
 _KNOTS_TRIED = 4

@@ -30,21 +30,15 @@ class IndexModel:
     arms: int
 
     def predict(self, features: Array) -> Array:
-        return index_outcomes(
-            self.parameters, index_inputs(features, self.used) - self.center, self.reach, self.arms
-        )
+        return self.expected(Uncertain(features.T))
 
     def expected(self, inputs: Uncertain, is_relative: bool = False) -> Array:
         """`predict`, on average over the open cells, which leave the score about Gaussian."""
         mean, square = inputs.powers(lambda v: index_inputs(v.T, self.used).T, self.used, 2)
-        direction, rate, curves, lines = _split(self.parameters, len(self.used), self.arms)
-        centred = mean.T - self.center
-        bent = gaussian_mean(
-            lambda score: _shapes(np.clip(score, *self.reach), rate) @ curves.T,
-            centred @ direction,
-            direction**2 @ np.maximum(square - mean**2, 0) if inputs.open else None,
+        variances = np.maximum(square - mean**2, 0) if inputs.open else None
+        return index_outcomes(
+            self.parameters, mean.T - self.center, self.reach, self.arms, variances
         )
-        return np.asarray(bent + centred @ (lines[0] + lines[1:]).T)
 
     def variance(self, features: Array, treated: int, control: int) -> Array:
         inputs = index_inputs(features, self.used) - self.center
@@ -88,10 +82,17 @@ def _shapes(score: Array, rate: float) -> Array:
     return np.column_stack([np.ones(len(score)), score, _bend(score, rate), bumps])
 
 
-def index_outcomes(parameters: Array, inputs: Array, reach: Array, arms: int) -> Array:
+def index_outcomes(
+    parameters: Array, inputs: Array, reach: Array, arms: int, variances: Array | None = None
+) -> Array:
+    """With `variances` (inputs, rows), the mean over independent errors in the inputs."""
     direction, rate, curves, lines = _split(parameters, inputs.shape[1], arms)
-    score = np.clip(inputs @ direction, *reach)
-    return np.asarray(_shapes(score, rate) @ curves.T + inputs @ (lines[0] + lines[1:]).T)
+    bent = gaussian_mean(
+        lambda score: _shapes(np.clip(score, *reach), rate) @ curves.T,
+        inputs @ direction,
+        None if variances is None else direction**2 @ variances,
+    )
+    return np.asarray(bent + inputs @ (lines[0] + lines[1:]).T)
 
 
 def index_slopes(parameters: Array, inputs: Array, arm: Array, reach: Array, arms: int) -> Array:

@@ -13,7 +13,8 @@ from scipy.special import expit, logsumexp, softmax
 
 from rda_core.protocols import Array
 from rda_core.regression.hinges import ABOVE, LINE, knots_near, shaped
-from rda_plugins.auto.terms import Factor, Term, TermModel
+from rda_plugins.auto.products import Factor
+from rda_plugins.auto.terms import Term, TermModel
 
 EFFECTS = 3
 _SWEEPS = 2

@@ -9,8 +9,7 @@ import numpy as np
 
 from rda_core.protocols import Array
 from rda_core.regression.uncertain import Uncertain
-from rda_plugins.auto.products import Factor as Factor
-from rda_plugins.auto.products import Product, Products
+from rda_plugins.auto.products import Factor, Product, Products
 
 ANY_ARM = -1
 MOST_FACTORS = 3
