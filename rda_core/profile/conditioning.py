@@ -48,6 +48,15 @@ class Block:
         first, second = np.hstack(grids)
         return first, second, _spans(self.columns, np.square(self.sizes))
 
+    def among(self, columns: Sequence[int]) -> "Block":
+        """The Gaussian of some of the columns alone."""
+        if len(columns) in (0, len(self.columns)):
+            return self
+        is_kept = np.isin(self.columns, columns)
+        scores = np.repeat(is_kept, self.sizes)
+        sizes = tuple(np.compress(is_kept, self.sizes).tolist())
+        return Block(tuple(columns), sizes, self.covariance[np.ix_(scores, scores)])
+
     def chunks(self, rows: Array) -> list[slice]:
         """Of rows with NaN for each open cell: runs whose matrices fit in tens of megabytes."""
         counts = np.array(self.sizes, dtype=np.float32) @ np.isnan(rows).T[list(self.columns)]

@@ -76,8 +76,11 @@ class GaussianProfile:
     ) -> Iterator[tuple[int, Message]]:
         """As `conditionals`, before they meet each column's own distribution."""
         columns, trusted = set(columns), _trusted(rows, doubts)
-        for block in self.blocks:
-            parts: dict[int, list[Message]] = {at: [] for at in block.columns if at in columns}
+        is_absent = np.isnan(rows).all(0)
+        for whole in self.blocks:
+            parts: dict[int, list[Message]] = {at: [] for at in whole.columns if at in columns}
+            # An absent column says nothing, and would add to every row's matrix.
+            block = whole.among([at for at in whole.columns if at in parts or not is_absent[at]])
             for chunk in block.chunks(trusted) if parts else ():
                 known = trusted[chunk]
                 given, at = (
@@ -129,6 +132,10 @@ class GaussianProfile:
         return np.asarray(np.einsum("k,krd->dr", direction, drawn.take(entries, axis=0)) / spread)
 
     @cached_property
+    def _blocks(self) -> dict[int, Block]:
+        return {column: block for block in self.blocks for column in block.columns}
+
+    @cached_property
     def _ties(self) -> dict[int, Tie]:
         return {tie.target: tie for tie in self.ties}
 
@@ -137,7 +144,7 @@ class GaussianProfile:
         return {tie.target: tie for tie in self.level_ties}
 
     def _message(self, given: Conditioned, column: int, at: Array, trusted: Array) -> Message:
-        block = given.block
+        block = self._blocks[column]
         strength: Array | float = self.marginals[column].strength
         linear, precision = given.without(column, at)
         message = Message(linear, precision - block.own_precisions[column])
