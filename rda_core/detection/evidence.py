@@ -70,6 +70,8 @@ class Evidence:
         Against the better truthful account.
     lenient
         The same, with half the allowance for a population that has moved.
+    unshifted
+        The same, with no such allowance, nor any for a shift in this column alone.
     given, alone
         Against no change, for the cells given their rows and alone.
     """
@@ -77,6 +79,7 @@ class Evidence:
     proposal: Proposal
     lead: Array
     lenient: Array
+    unshifted: Array
     given: Array
     alone: Array
 
@@ -129,7 +132,14 @@ class Trial:
                 given - cost - (shortfall + allowed * self.allowance.strain * rows)[:, None]
             )
 
-        return Evidence(proposal, lead(credit, 1), lead(foretold, 0.5), given - cost, alone - cost)
+        return Evidence(
+            proposal,
+            lead(credit, 1),
+            lead(foretold, 0.5),
+            lead(foretold, 0),
+            given - cost,
+            alone - cost,
+        )
 
     def _gains(
         self, proposal: Proposal, false: Likelihood, grid: Array | None

@@ -65,12 +65,15 @@ class Case:
         """`common_odds` are the log prior odds (proposals, rates) that a common cause adds."""
         if not self.evidence:
             return None
-        odds = np.logaddexp(self.own_odds, common_odds) + [e.lead[drift] for e in self.evidence]
+        priors = np.logaddexp(self.own_odds, common_odds)
+        odds = priors + [e.lead[drift] for e in self.evidence]
         lenient = np.logaddexp(self.own_odds + _BENEFIT, common_odds) + [
             e.lenient[drift] for e in self.evidence
         ]
         total = float(log_sum(odds.ravel()))
-        deciding = odds if total > ACCEPTED else lenient
+        # Once the column is known to have a fault, a shift in it alone has no say in which.
+        fits = priors + [e.unshifted[drift] for e in self.evidence]
+        deciding = fits if total > SELF_EVIDENT else odds if total > ACCEPTED else lenient
         best = int(log_sum(deciding).argmax())
         own, chances = self.evidence[best], normalised(deciding[best])
         gains = own.given[drift, chances.argmax()], own.alone[chances.argmax()]

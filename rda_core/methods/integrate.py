@@ -8,6 +8,7 @@ import numpy as np
 
 from rda_core.methods.base import Method, Situation
 from rda_core.models.backbone import Backbone
+from rda_core.profile.marginals import Marginal
 from rda_core.protocols import Array
 from rda_core.restoration.averaging import effects_of
 from rda_core.restoration.posterior import DRAWS, Posterior
@@ -62,10 +63,7 @@ def _negligible(model: Backbone, posterior: Posterior, runtime: Array) -> list[i
     grouped = [at for group in profile.one_hots for at in group.columns]
     probed = np.flatnonzero(is_open.any(0))
     usual = posterior.draw_each(runtime[np.arange(count) % len(runtime)], rng)
-    # Here a rare level or a far tail is as common as any other value.
-    unusual = np.column_stack(
-        [rng.choice(np.unique(m.bin_values), count) for m in profile.marginals]
-    )
+    unusual = np.column_stack([_anywhere(each, count, rng) for each in profile.marginals])
     # Flags of one category must stay consistent, so they change together.
     unusual[:, grouped] = usual[:, grouped]
     changes = [grouped if at in grouped else [at] for at in probed.tolist()]
@@ -73,9 +71,7 @@ def _negligible(model: Backbone, posterior: Posterior, runtime: Array) -> list[i
     def effects(rows: Array) -> Array:
         return effects_of(model.clean_responses(rows))
 
-    (answers, moved), (_, far) = (
-        moves(r, changes, effects) for r in (usual, unusual)
-    )
+    (answers, moved), (_, far) = (moves(r, changes, effects) for r in (usual, unusual))
     shares = variance_shares(answers, moved)
     doubts = shares * is_open.mean(0)[probed]
     is_faint = (np.abs(far).max(1) <= _FURTHEST_MOVE * answers.std(0)).all(1)
@@ -84,3 +80,11 @@ def _negligible(model: Backbone, posterior: Posterior, runtime: Array) -> list[i
     fits = shares[order].cumsum() <= _VARIANCE_SHARE
     fits &= doubts[order].cumsum() <= _DOUBT_SHARE * doubts.sum()
     return sorted(probed[order[fits]].tolist())
+
+
+def _anywhere(marginal: Marginal, count: int, rng: np.random.Generator) -> Array:
+    """Values among which a rare level is as common as any other, and the two ends are commoner."""
+    values = np.unique(marginal.bin_values)
+    return values.take(
+        np.floor(rng.uniform(-0.1, 1.1, count) * len(values)).astype(int), mode="clip"
+    )

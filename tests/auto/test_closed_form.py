@@ -19,7 +19,7 @@ from rda_core.regression.hinges import shaped
 from rda_core.regression.kernel import Kernel
 from rda_core.regression.kernel_sum import KernelSum
 from rda_core.regression.scores import NormalScores
-from rda_core.regression.uncertain import BinnedCells, Uncertain
+from rda_core.regression.uncertain import BinnedCells, Uncertain, gaussian_mean
 from rda_core.restoration.averaging import average
 from rda_plugins.auto.products import Factor, Products
 from rda_plugins.auto.trees import TreeModel, with_arm
@@ -156,3 +156,18 @@ def test_any_number_of_rows_with_gaps_needs_no_student(model, monkeypatch):
     monkeypatch.setattr(auto, "_STUDENT_WORK", 1)
     runtime = spoil(patients(200, 1), "weight", lambda cells: np.nan)
     assert rda.adapt(model, runtime).method.name == "integrate"
+
+
+def test_parts_whose_total_is_known_are_not_taken_as_independent():
+    rng = np.random.default_rng(0)
+    X, arm = pd.DataFrame(rng.normal(size=(1500, 2)), columns=list("ab")), rng.random(1500) < 0.5
+    X["total"] = X["a"] + X["b"] + 0.1 * rng.normal(size=1500)
+    y = arm * X["a"] * X["b"] + 0.2 * rng.normal(size=1500)
+    fitted, runtime = rda.backbone().fit(X, y, treatment=arm), X[["total"]][:200]
+    assert distance(fitted.effect(runtime), runtime["total"] ** 2 / 4 - 0.5) < 0.2
+
+
+def test_a_gaussian_mean_follows_a_wave():
+    variance = np.array([0, 0.1, 1.0])
+    found = gaussian_mean(lambda score: np.cos(2 * score), np.zeros(3), variance)
+    assert found == pytest.approx(np.exp(-2 * variance), abs=1e-3)

@@ -1,6 +1,7 @@
 """Each kind of false value is found, and true values are left alone."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rda_core as rda
@@ -127,3 +128,14 @@ def test_a_sharp_offset_off_the_grid_is_placed_in_the_right_cell(model):
         (found,) = rda.adapt(model, sent, method="restore").faults
         misses.append(found.amount - fault.amount)
     assert np.abs(misses).max() < 1.5
+
+
+def test_noise_that_looks_like_a_shift_is_not_put_down_to_a_worse_fault():
+    rng = np.random.default_rng(0)
+    spend = 30 + rng.exponential(220, 5000).round(2)
+    band = pd.cut(spend, [0, 100, 200, 350, 500, 750, np.inf]).astype(str)
+    table = pd.DataFrame({"spend": spend, "band": band, "visits": rng.poisson(1 + spend / 200)})
+    runtime = rda.faults.Noise("spend", 220).apply(table[4000:], rng)
+    (fault,) = rda.adapt(lambda X: X["spend"], runtime, source_X=table[:4000]).faults
+    assert (type(fault), fault.column, fault.rate) == (rda.faults.Noise, "spend", 1)
+    assert fault.spread == pytest.approx(220, rel=0.15)

@@ -99,3 +99,16 @@ def test_a_mapping_may_be_typed_as_a_plain_object():
 def test_a_fault_befalls_its_share_of_rows(rate, seed):
     sent = faults.Offset("age", 0.5, rate=rate).apply(X, np.random.default_rng(seed))
     assert (sent["age"] != X["age"]).mean() == pytest.approx(rate, abs=0.045)
+
+
+@pytest.mark.parametrize("step", [1, 100, 5000])
+def test_a_declared_rounding_moves_no_value_past_its_step(step):
+    rng = np.random.default_rng(0)
+    source, clean = (pd.DataFrame({"income": rng.lognormal(10, 0.8, 800)}) for _ in range(2))
+    clean.loc[0, "income"] = 1.5 * source["income"].max()
+    fault = rda.faults.Rounded("income", step)
+    runtime = fault.apply(clean, rng)
+    adapted = rda.adapt(lambda X: X["income"], runtime, source_X=source, known=[fault])
+    assert adapted.faults == [fault]
+    slack = step + adapted.posterior_.profile.marginals[0].resolution
+    assert adapted.effect(runtime) == pytest.approx(clean["income"].to_numpy(), abs=slack)

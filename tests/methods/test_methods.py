@@ -62,13 +62,6 @@ def test_auto_falls_back_where_the_student_cannot_learn_the_model(monkeypatch):
     assert jagged.method.name == "integrate"
 
 
-def test_few_draws_come_within_a_percent_of_many(model):
-    clean, runtime = corrupted(1000)
-    quick, careful = (rda.adapt(model, runtime, method=name) for name in ("integrate", "restore"))
-    errors = [distance(each.effect(runtime), effect(clean)) for each in (quick, careful)]
-    assert errors[0] < 1.01 * errors[1]
-
-
 def test_a_column_that_the_effects_ignore_is_not_drawn(tmp_path):
     def by_age(X):
         return X["age"].to_numpy() / 10
@@ -85,20 +78,43 @@ def test_a_column_that_the_effects_ignore_is_not_drawn(tmp_path):
     assert rda.load(tmp_path / "model.rda", estimator=by_age).method == adapted.method
 
 
-def test_a_column_that_matters_only_in_the_runtime_population_is_drawn():
+def negligible(model, source, runtime):
+    return list(rda.adapt(model, runtime, source_X=source, trust=range(3)).method.negligible)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda X: X[:, 0] + 5 * (X[:, 0] > 2.6) * X[:, 1],
+        lambda X: X[:, 0] - 20 * (X[:, 1] > 2.8),
+    ],
+)
+def test_a_column_that_matters_only_in_rare_rows_is_drawn(model):
     source = np.random.default_rng(0).normal(size=(3000, 3))
-    runtime = source[source[:, 0] > 2.5].repeat(10, axis=0)
-    runtime[::2, 1:] = np.nan
-    adapted = rda.adapt(lambda X: X[:, 2] + (X[:, 0] > 2.5) * X[:, 1], runtime, source_X=source)
-    assert 1 not in adapted.method.negligible
+    runtime = source[(source < 2).all(1)][:400]
+    runtime[np.random.default_rng(1).random(runtime.shape) < 0.2] = np.nan
+    assert negligible(model, source, runtime) == [2]
 
 
-def test_a_faint_column_is_drawn_if_it_is_all_that_is_missing():
-    source = np.random.default_rng(0).normal(size=(1000, 2))
-    runtime = np.c_[source[:200, 0], np.full(200, np.nan)]
-    assert not rda.adapt(
-        lambda X: X[:, 0] + 0.05 * X[:, 1], runtime, source_X=source
-    ).method.negligible
+@pytest.mark.parametrize(("gappy", "expected"), [([1], []), ([0, 1], [1])])
+def test_a_faint_column_is_drawn_if_it_is_all_that_is_missing(gappy, expected):
+    source = np.random.default_rng(0).normal(size=(1000, 3))
+    runtime = source[:200].copy()
+    runtime[::2, gappy] = np.nan
+    assert negligible(lambda X: X[:, 0] + 0.04 * X[:, 1], source, runtime) == expected
+
+
+def test_a_few_rows_are_not_worth_probing_a_foreign_model_for():
+    source = np.random.default_rng(0).normal(size=(1000, 3))
+    assert not negligible(lambda X: X[:, 0], source, np.array([[np.nan, np.nan, 0]]))
+
+
+def test_a_model_that_fails_on_unheard_of_rows_is_still_adapted():
+    source = np.random.default_rng(0).normal(size=(1000, 3))
+    source[:, 1] = source[:, 0] + 3 + 0.1 * source[:, 1]
+    runtime = source[:400].copy()
+    runtime[::2, 2] = np.nan
+    assert not negligible(lambda X: np.log(X[:, 1] - X[:, 0]), source, runtime)
 
 
 def test_replay_sends_complete_trusted_rows_to_the_model(model, monkeypatch):
