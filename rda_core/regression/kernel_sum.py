@@ -16,7 +16,7 @@ from rda_core.regression.scores import NormalScores
 from rda_core.regression.uncertain import Uncertain
 
 # Distances that stay in the processor's cache.
-_PIECE_SIZE = 100_000
+_PIECE_SIZE = 400_000
 # Along an input with a smaller scale, the surface is so straight that a cell's mean will do.
 _STRAIGHT = 0.45
 

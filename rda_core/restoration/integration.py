@@ -13,7 +13,8 @@ from rda_core.threads import in_parallel, shares
 # From coded rows and their open cells, taken as independent, to the mean answers (rows, k).
 Integral = Callable[[Array, Sequence[BinnedCells]], Array]
 
-_CHUNK_CELLS, _LEAST_CHUNK_ROWS = 500_000, 1_500
+# Threads gain only where each operation is long, since they wait for Python's lock between them.
+_CHUNK_CELLS, _LEAST_CHUNK_ROWS = 1_000_000, 1_500
 # In standard deviations of the answers: a row is drawn if its `Interplay.biases` add up to more.
 _MOST_BIAS = 0.08
 # Each doubted cell has a histogram of its own, which takes the room of this many features.

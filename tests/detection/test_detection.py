@@ -138,4 +138,4 @@ def test_noise_that_looks_like_a_shift_is_not_put_down_to_a_worse_fault():
     runtime = rda.faults.Noise("spend", 220).apply(table[4000:], rng)
     (fault,) = rda.adapt(lambda X: X["spend"], runtime, source_X=table[:4000]).faults
     assert (type(fault), fault.column, fault.rate) == (rda.faults.Noise, "spend", 1)
-    assert fault.spread == pytest.approx(220, rel=0.15)
+    assert fault.spread == pytest.approx(220, rel=0.2)

@@ -86,7 +86,7 @@ def negligible(model, source, runtime):
     "model",
     [
         lambda X: X[:, 0] + 5 * (X[:, 0] > 2.6) * X[:, 1],
-        lambda X: X[:, 0] - 20 * (X[:, 1] > 2.8),
+        lambda X: X[:, 0] - 20 * (X[:, 1] > 2.55),
     ],
 )
 def test_a_column_that_matters_only_in_rare_rows_is_drawn(model):

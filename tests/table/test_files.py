@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -316,3 +317,18 @@ def test_cells_are_quoted_as_the_csv_module_quotes_them(cells, width):
     write_csv([table[:2], table[2:]], ours)
     csv.writer(theirs, lineterminator="\n").writerows([names, *([cell] * width for cell in cells)])
     assert ours.getvalue() == theirs.getvalue()
+
+
+@pytest.mark.parametrize(
+    "late",
+    ["4.5,7,a", "n/a,7,a", "4.5,007,a", "4.5,7.25,a", ",,", "-,-,-", '"4,5",7,a', '4.5,7,"a\nb"'],
+)
+@pytest.mark.parametrize("ending", ["", "1.5,2,a\n", ",,\n", "13501.5,18002,Total\n"])
+def test_a_long_file_is_read_as_if_it_were_text_throughout(late, ending, tmp_path, monkeypatch):
+    path = tmp_path / "long.csv"
+    path.write_text("dose,count,ward\n" + "1.5,2,a\n" * 9000 + f"{late}\n{ending}")
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 10_000)
+    with warnings.catch_warnings(action="ignore"):
+        quick = read_table(path)
+        monkeypatch.setattr(delimited.DelimitedFile, "whole", lambda self: None)
+        pd.testing.assert_frame_equal(quick, read_table(path))

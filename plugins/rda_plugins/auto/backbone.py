@@ -24,7 +24,7 @@ from rda_plugins.auto.stack import Stack
 # How far past the training range, in standard deviations, a number still moves the answer.
 _MARGIN = 1.0
 _LEAST_ROWS = 10
-_CHUNK_ROWS = 4_000
+_CHUNK_ROWS = 12_000
 
 
 class Auto(Backbone):

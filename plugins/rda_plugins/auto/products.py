@@ -11,7 +11,7 @@ from rda_core.regression.hinges import shaped
 from rda_core.regression.uncertain import Uncertain
 
 # Products times rows, to stay in the processor's cache.
-_SLAB_SIZE = 100_000
+_SLAB_SIZE = 500_000
 
 
 class Factor(NamedTuple):

@@ -1,7 +1,7 @@
 """A CSV file, as people and spreadsheets save one. Every cell stays text."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 import pyarrow as pa
@@ -9,7 +9,15 @@ import pyarrow.csv
 
 from rda_core.table.io.buffers import holds_character
 from rda_core.table.io.dialect import Dialect
-from rda_core.table.io.layout import HEAD_ROWS, Layout, Record, is_filled, without_footer
+from rda_core.table.io.inference import TYPED_ROWS, typed
+from rda_core.table.io.layout import (
+    HEAD_ROWS,
+    Layout,
+    Record,
+    ends_in_data,
+    is_filled,
+    without_footer,
+)
 from rda_core.table.io.source import TEXT, FileSource, text_batches
 from rda_core.table.io.text import TextFile
 
@@ -37,6 +45,23 @@ class DelimitedFile(FileSource):
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         return (batch.select(columns) for batch in without_footer(self._batches, self._origin))
 
+    def whole(self) -> pa.Table | None:
+        """Once the first rows show which columns hold decimals, Arrow parses those as it reads."""
+        if self.separator != "," or len(self.names) < 2 or self._dialect.is_padded:
+            return None
+        parts: list[pa.Table] = []
+        types, is_settled = dict.fromkeys(self.names, TEXT), False
+        for block in self._text.blocks(self._layout.last_line, _BLOCK_CHARACTERS):
+            if not is_settled and sum(map(len, parts)) >= TYPED_ROWS:
+                head = pa.concat_tables(parts).columns
+                head = [own if (own := typed(c)).type == pa.float64() else c for c in head]
+                parts, is_settled = [pa.table(head, names=self.names)], True
+                types = dict(zip(self.names, parts[0].schema.types, strict=True))
+            if (rows := self._plain_rows(block, types)) is None:
+                return None
+            parts.append(rows)
+        return table if parts and ends_in_data(table := pa.concat_tables(parts)) else None
+
     def _batches(self) -> Iterator[pa.Table]:
         """Arrow parses the plain blocks, and the csv module all from the first other one on.
 
@@ -45,7 +70,7 @@ class DelimitedFile(FileSource):
         done = 0
         if len(self.names) > 1 and not self._dialect.is_padded:
             for block in self._text.blocks(self._layout.last_line, _BLOCK_CHARACTERS):
-                if (batch := self._plain_rows(block)) is None:
+                if (batch := self._plain_rows(block, dict.fromkeys(self.names, TEXT))) is None:
                     break
                 done += len(batch)
                 yield batch
@@ -55,7 +80,7 @@ class DelimitedFile(FileSource):
         rows = (self._layout.fitted(each, self._origin) for each in self._body())
         yield from text_batches(islice(rows, done, None), self.names)
 
-    def _plain_rows(self, block: bytes) -> pa.Table | None:
+    def _plain_rows(self, block: bytes, types: Mapping[str, pa.DataType]) -> pa.Table | None:
         """The block's rows, if each is one line as wide as the header."""
         is_quoted = b'"' in block
         try:
@@ -69,14 +94,16 @@ class DelimitedFile(FileSource):
                 pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=is_quoted),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
-                    column_types=dict.fromkeys(self.names, TEXT),
+                    column_types=types,
                     null_values=[""],
                     strings_can_be_null=True,
                 ),
             )
         except pa.ArrowInvalid:
             return None
-        spans_lines = is_quoted and any(holds_character(c, "\n\r") for c in rows.columns)
+        spans_lines = is_quoted and any(
+            c.type == TEXT and holds_character(c, "\n\r") for c in rows.columns
+        )
         return None if spans_lines else rows
 
     def _body(self) -> Iterator[Record]:

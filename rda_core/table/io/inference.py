@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 from rda_core.protocols import Array
 from rda_core.table.identifiers import MANY_VALUES
 from rda_core.table.io.buffers import text_bytes
+from rda_core.table.io.source import TEXT
 from rda_core.table.numerals import are_dotted_codes
 
-_HEAD_ROWS = 5_000
+# The first rows, which decide whether a column holds decimals.
+TYPED_ROWS = 5_000
 _MOST_CODES = 2 * MANY_VALUES
 # A float holds no more digits than this exactly.
 _MOST_DIGITS = 15
@@ -22,7 +24,9 @@ _LONG_CODE = rf"^[+-]?\d{{{_MOST_DIGITS + 1},}}$"
 
 def typed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Plain numbers become numbers. `007`, and `250.1` beside `250.10`, stay text."""
-    head = cells[:_HEAD_ROWS].combine_chunks()
+    if cells.type != TEXT:
+        return cells
+    head = cells[:TYPED_ROWS].combine_chunks()
     text, offsets = text_bytes(head)
     # A cast that fails is slow, so the first cells rule out what they can.
     if _has_leading_zero(text, offsets):
@@ -34,7 +38,7 @@ def typed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     with suppress(pa.ArrowInvalid):
         head[:10].cast(pa.float64())
         numbers = cells.cast(pa.float64())
-        return cells if _holds_codes(head, numbers[:_HEAD_ROWS].to_numpy()) else numbers
+        return cells if _holds_codes(head, numbers[:TYPED_ROWS].to_numpy()) else numbers
     return cells
 
 

@@ -97,6 +97,16 @@ def without_footer(read: Callable[[], Iterator[pa.Table]], origin: str) -> Itera
             yield waiting[:1]
 
 
+def ends_in_data(table: pa.Table) -> bool:
+    """Whether `without_footer` would plainly leave the table as it is."""
+    row = [str(cell) for cell in _row(table, -1) if cell is not None] if len(table) else []
+    return is_filled(row) and not _is_called_total(row)
+
+
+def _is_called_total(row: Sequence[str | None]) -> bool:
+    return any(_TOTAL.fullmatch(spelling(cell)) for cell in row)
+
+
 def _row(table: pa.Table, at: int) -> list[str | None]:
     return [cells[at].as_py() for cells in table.columns]
 
@@ -110,7 +120,7 @@ def _last_filled(rows: pa.Table) -> int:
 
 def _holds_totals(row: list[str | None], read: Callable[[], Iterator[pa.Table]]) -> bool:
     """Whether the row is called a total, and most of its numbers are the sums of those above."""
-    if not any(_TOTAL.fullmatch(spelling(cell)) for cell in row):
+    if not _is_called_total(row):
         return False
     numbered = [at for at, cell in enumerate(row) if cell and starts_like_number(cell)]
     # Both decimal marks are tried, since the file's own is settled later.

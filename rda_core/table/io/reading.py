@@ -65,10 +65,12 @@ class TableFile:
 
         A column of labelled codes is a category of its labels, unless it is among the `coded`.
         """
-        cells = joined(list(self.source.batches(self.names if columns is None else columns)))
+        names, whole = self.names if columns is None else columns, self.source.whole()
+        cells = joined(list(self.source.batches(names))) if whole is None else whole.select(names)
         table, separator = self._typed(cells, columns is None), self.source.separator
         # Between commas, only the columns that stayed text can show another notation.
         if separator != "," or (has_open_marks(table, separator) and has_marked_numbers(table)):
+            cells = cells if whole is None else joined(list(self.source.batches(names)))
             settled = with_decimal_points(cells, find_decimal_commas(cells, separator, {}))
             table = table if settled is cells else self._typed(settled, columns is None)
         levelled = [
@@ -117,7 +119,7 @@ def read_table(path: File, encoding: str | None = None, sheet: str | None = None
 
 def as_pandas(table: pa.Table) -> pd.DataFrame:
     """Every column as a column, also one that was an index when pandas wrote it."""
-    return table.replace_schema_metadata().to_pandas(use_threads=False)
+    return table.replace_schema_metadata().to_pandas(use_threads=len(table) >= _THREAD_ROWS)
 
 
 def is_parquet_name(path: File) -> bool:
@@ -151,7 +153,8 @@ def _without_empty_rows(table: pa.Table) -> pa.Table:
     """A row of dashes is as empty as one of bare separators."""
     is_empty, dash = pa.scalar(True), pa.scalar("-", TEXT)
     for cells in table.columns:
-        is_empty = pc.and_(is_empty, pc.or_kleene(cells.is_null(), pc.equal(cells, dash)))
+        is_dash = pc.equal(cells, dash) if cells.type == TEXT else False
+        is_empty = pc.and_(is_empty, pc.or_kleene(cells.is_null(), is_dash))
         if not pc.any(is_empty).as_py():
             return table
     return table.filter(pc.invert(is_empty))

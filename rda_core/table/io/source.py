@@ -29,6 +29,10 @@ class FileSource(ABC):
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         """These columns in every row, as one or more tables of a bounded size."""
 
+    def whole(self) -> pa.Table | None:
+        """All `batches` as one, where there is a quicker way. Decimals may be numbers already."""
+        return None
+
 
 def text_batches(rows: Iterable[Sequence[str]], names: Sequence[str]) -> Iterator[pa.Table]:
     """Rows of text as one or more tables."""

@@ -60,7 +60,7 @@ class TextFile:
             file.seek(0)
             mark = codecs.BOM_UTF8 if file.read(3) == codecs.BOM_UTF8 else b""
             file.seek(len(mark + skipped.encode()))
-            while block := file.read(size) + file.readline():
+            while block := _whole_lines(file, size):
                 if not block.isascii():
                     block.decode()
                 yield block
@@ -84,3 +84,12 @@ class TextFile:
         import chardet
 
         return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+
+
+def _whole_lines(file: BinaryIO, size: int) -> bytes:
+    """The next `size` bytes and the rest of their last line, without joining the two."""
+    start = file.tell()
+    file.seek(start + size)
+    rest = len(file.readline())
+    file.seek(start)
+    return file.read(size + rest)
