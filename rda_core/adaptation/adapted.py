@@ -321,9 +321,10 @@ class AdaptedModel(FittedModel):
         spaced = [at[:: -(-len(at) // most)] for at in groups.values()]
         if spaced:
             labels = np.repeat(np.arange(len(spaced)), [len(at) for at in spaced])
-            for index in regime.surprising(take(reading, np.concatenate(spaced)), labels)[
-                :_MOST_SUSPECTS
-            ]:
+            # Only a change that moves the effects is refused.
+            negligible = regime.method.effects_posterior(regime.posterior).negligible
+            screened = take(reading, np.concatenate(spaced))
+            for index in regime.surprising(screened, labels, negligible)[:_MOST_SUSPECTS]:
                 number, at = list(groups.items())[index]
                 regime.refuse_if_stale(
                     self.model, take(reading, at), [*self.origins_, None][number]

@@ -1,5 +1,6 @@
 """What `adapt` has learned for one way of sending rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,9 +34,9 @@ class Regime:
     method: Method
     usual: Array | None
 
-    def surprising(self, reading: Reading, groups: Array) -> Array:
+    def surprising(self, reading: Reading, groups: Array, spared: Sequence[int] = ()) -> Array:
         """The groups of rows, worst first, that may have a fault which those of `adapt` lacked."""
-        excess = self._excess(Setting(self.posterior, reading), groups).max(1)
+        excess = self._excess(Setting(self.posterior, reading), groups, spared).max(1)
         return np.argsort(-excess)[: (excess > SURPRISING).sum()]
 
     def changes(self, setting: Setting) -> tuple[list[Change], Detection]:
@@ -67,11 +68,11 @@ class Regime:
                     f"the rows{where} no longer arrive as they did at adapt: {_in_words(plain)}"
                 )
 
-    def _excess(self, setting: Setting, groups: Array) -> Array:
+    def _excess(self, setting: Setting, groups: Array, spared: Sequence[int] = ()) -> Array:
         usual = np.bincount(groups)[:, None] * (0 if self.usual is None else self.usual)
         # Where many cells are false, every column's surprise varies more between batches.
         allowed = 1.5 * usual + _CHANCE * np.sqrt(usual.mean(1, keepdims=True))
-        return np.asarray(surprise(setting, groups) - allowed)
+        return np.asarray(surprise(setting, groups, spared) - allowed)
 
 
 def _sorted_on(model: Backbone, reading: Reading) -> set[str]:

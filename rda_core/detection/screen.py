@@ -17,9 +17,9 @@ _UNTIED, _ROUGHNESS = np.array([0.1, 0.5, 0.95], dtype=np.float32)[:, None, None
 _USUAL_MOVE = 0.6
 
 
-def surprise(setting: Setting, groups: Array) -> Array:
+def surprise(setting: Setting, groups: Array, spared: Sequence[int] = ()) -> Array:
     """Roughly what a fault could gain (groups, columns), in nats. `groups` count from 0."""
-    batch, trusted = setting.batch, setting.posterior.corruption.trusted
+    batch, trusted = setting.batch, {*setting.posterior.corruption.trusted, *spared}
     judged = [at for at, c in enumerate(batch.columns) if c.kind != "date" and at not in trusted]
     found = np.zeros((groups.max() + 1, len(batch.columns)))
     if not judged:

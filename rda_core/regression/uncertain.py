@@ -1,9 +1,9 @@
 """Features of which some cells are only known by their distribution, and means over those."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,12 +35,14 @@ class Uncertain:
     """`values` are (features, rows), and a row's `open` cells are independent of each other.
 
     `owners` has each feature's column, and `by_bin` (features, bins) its value in that one's bins.
+    Models may keep in `shared` what others would work out again.
     """
 
     values: Array
     owners: Array | None = None
     by_bin: Array | None = None
     open: Sequence[BinnedCells] = ()
+    shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def mean(self, transform: Transform, features: Array) -> Array:
         """The expected outputs (outputs, rows). Each reads one column, that of its `features`."""

@@ -21,9 +21,11 @@ from rda_core.table.frames import as_frame, header, listing, match_names
 from rda_core.table.limits import MAX_COLUMNS, MAX_FEATURES
 from rda_core.table.people import People
 from rda_core.table.recognition import recognise_all
+from rda_core.threads import in_parallel
 
 # Far past any true value, and small enough for float32 arithmetic.
 _FEATURE_BOUND = 1e4
+_THREAD_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -88,21 +90,27 @@ class Schema:
         frame, named = as_frame(table.to_frame().T if self.is_one_row(table) else table)
         positions = self._locate(frame, named)
         coder, rows = Coder(frame), np.empty((len(frame), len(self.columns)), order="F")
-        absent, unseen = [], {}
-        for target in self._copy_own_codes(coder, positions, rows):
-            column = self.columns[target]
+
+        def code(target: int) -> Counter[str] | None:
+            """Fill a column of `rows`, and count its unknown cells. None if it is absent."""
             sources = [positions[name] for name in self._aliases[target] if name in positions]
-            if not sources:
-                absent.append(column.name)
             coded: Array | float = np.nan
+            unknown: Counter[str] = Counter()
             # A copy of the column fills its gaps.
             for source in reversed(sources):
-                codes, unread = coder.encode(column, source)
+                codes, unread = coder.encode(self.columns[target], source)
                 coded = codes if source == sources[-1] else np.where(np.isnan(codes), coded, codes)
-                if unread:
-                    unseen[column.name] = unread
+                unknown = unread or unknown
             rows[:, target] = coded
-        return Reading(rows, tuple(absent), unseen, frame, positions)
+            return unknown if sources else None
+
+        targets = self._copy_own_codes(coder, positions, rows)
+        found = in_parallel(code, targets) if len(rows) >= _THREAD_ROWS else map(code, targets)
+        by_name = {self.columns[at].name: own for at, own in zip(targets, found, strict=True)}
+        absent = tuple(name for name, own in by_name.items() if own is None)
+        return Reading(
+            rows, absent, {n: own for n, own in by_name.items() if own}, frame, positions
+        )
 
     def is_one_row(self, table: Any) -> bool:
         """Whether this is a Series whose index names the covariates, as `df.iloc[0]` is."""

@@ -1,5 +1,6 @@
 """`auto`'s means over open cells, against enumeration, sampling and the libraries it stands for."""
 
+from dataclasses import replace
 from itertools import product
 
 import lightgbm
@@ -15,13 +16,16 @@ import rda_core as rda
 from clinic import distance, patients, spoil, study
 from rda_core.methods import auto
 from rda_core.regression.broken_line import BrokenLine
-from rda_core.regression.hinges import shaped
+from rda_core.regression.hinges import ABOVE, shaped
 from rda_core.regression.kernel import Kernel
 from rda_core.regression.kernel_sum import KernelSum
 from rda_core.regression.scores import NormalScores
 from rda_core.regression.uncertain import BinnedCells, Uncertain, gaussian_mean
 from rda_core.restoration.averaging import average
+from rda_plugins.auto.answers import Outcomes
 from rda_plugins.auto.products import Factor, Products
+from rda_plugins.auto.stack import Kind, Stack
+from rda_plugins.auto.terms import Term, TermModel
 from rda_plugins.auto.trees import TreeModel, with_arm
 
 seeds = st.integers(0, 1000)
@@ -171,3 +175,19 @@ def test_a_gaussian_mean_follows_a_wave():
     variance = np.array([0, 0.1, 1.0])
     found = gaussian_mean(lambda score: np.cos(2 * score), np.zeros(3), variance)
     assert found == pytest.approx(np.exp(-2 * variance), abs=1e-3)
+
+
+def test_only_slight_differences_between_arms_are_dropped():
+    def sum_of(differences):
+        terms = {Term(1, (Factor(at, ABOVE, 0.0),)): each for at, each in enumerate(differences)}
+        kind = Kind((TermModel.of(terms, [], 2),), 1, np.ones(2) / 2, np.zeros(2), 1)
+        return Stack((kind,), np.zeros(2), np.zeros(2))
+
+    features = np.random.default_rng(0).normal(size=(500, 4)).astype(np.float32)
+    stack, owners = sum_of([1, 0.04, 0.004, -0.003]), np.arange(4)
+    stack = replace(
+        stack, least_difference=Outcomes(stack, owners, True).least_difference(features)
+    )
+    for is_relative in (True, False):
+        outcomes = Outcomes(stack, owners, is_relative)(Uncertain(features.T))
+        assert np.diff(outcomes)[:, 0] == pytest.approx((features[:, :2] > 0) @ [1, 0.04])

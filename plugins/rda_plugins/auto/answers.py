@@ -1,7 +1,9 @@
 """A stack's answers, with the products of all its sums and trees evaluated once."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -20,6 +22,9 @@ Smooth = ProcessModel | IndexModel
 _LEFT_BY_AVERAGING = 0.6
 # Trees have no variance of their own. Folds share most rows, so theirs is scaled up.
 _BETWEEN_FOLDS = 3
+# Trees have hundreds of slight differences between arms. Together, those that are dropped may
+# hold this share of the effects' variance.
+_DROPPED_SHARE, _DIFFERENCES = 4e-4, np.geomspace(1e-4, 0.05, 19)
 
 
 @dataclass(frozen=True)
@@ -56,18 +61,36 @@ class Outcomes:
             weighted.append((interactions, (1 - kinds[0].real) * apart))
         return weighted
 
+    def least_difference(self, features: Array) -> float:
+        """The stack's, such that the differences under it hardly move these rows' effects."""
+        inputs, (products, table) = Uncertain(features.T), self._terms
+        outcomes, apart = self(inputs), table[1:] - table[:1]
+        allowed = _DROPPED_SHARE * (outcomes[:, 1:] - outcomes[:, :1]).var(0)
+        dropped = apart * (np.abs(apart).max(0) < _DIFFERENCES[:, None, None])
+        moves = products.weighed(np.vstack(list(dropped)), inputs)
+        is_slight = ((moves**2).mean(1).reshape(len(dropped), -1) <= allowed).all(1)
+        return float(_DIFFERENCES[np.logical_and.accumulate(is_slight)].max(initial=0))
+
     @cached_property
     def _terms(self) -> tuple[Products, Array]:
-        products, rows = [], [np.zeros((0, len(self.stack.offsets)))]
+        sums: dict[Product, Array] = defaultdict(lambda: np.zeros(len(self.stack.offsets)))
         for member, matrix in self._weighted:
             if not isinstance(member, Smooth):
                 own, coefficients = member.terms
-                coefficients = (coefficients - self.is_relative * coefficients[:, :1]) @ matrix
-                used = np.flatnonzero(coefficients.any(1))
-                products += [own[at] for at in used]
-                rows.append(coefficients[used])
+                is_used = (
+                    np.ptp(coefficients, axis=1) > 0 if self.is_relative else coefficients.any(1)
+                )
+                for at, added in zip(
+                    np.flatnonzero(is_used), coefficients[is_used] @ matrix, strict=True
+                ):
+                    sums[own[at]] += added
+        table = np.reshape(list(sums.values()), (len(sums), len(self.stack.offsets)))
+        apart = table - table[:, :1]
+        apart[np.abs(apart).max(1) < self.stack.least_difference] = 0
+        table = apart if self.is_relative else apart + table[:, :1]
+        products = list(compress(sums, table.any(1)))
         shared = Products(products, self.owners)
-        return shared, shared.table(products, np.concatenate(rows))
+        return shared, shared.table(products, table[table.any(1)])
 
 
 @dataclass(frozen=True)

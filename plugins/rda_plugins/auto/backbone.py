@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -24,7 +25,7 @@ from rda_plugins.auto.stack import Stack
 # How far past the training range, in standard deviations, a number still moves the answer.
 _MARGIN = 1.0
 _LEAST_ROWS = 10
-_CHUNK_ROWS = 12_000
+_CHUNK_ROWS, _PRUNING_ROWS = 12_000, 4_000
 
 
 class Auto(Backbone):
@@ -74,7 +75,10 @@ class Auto(Backbone):
             for rows in completions
         ]
         self.reach_ = _reach(versions[0].features)
-        self._take(learn_stack(versions, self.folds, np.random.default_rng(data.seed)))
+        stack = learn_stack(versions, self.folds, np.random.default_rng(data.seed))
+        spaced = versions[0].features[:: -(-count // _PRUNING_ROWS)]
+        least = Outcomes(stack, compact.owners, True).least_difference(spaced)
+        self._take(replace(stack, least_difference=least))
 
     def predict(self, features: Array) -> Array:
         return self._by_chunk(lambda inputs: self.outcomes_(Uncertain(inputs.T)), features)

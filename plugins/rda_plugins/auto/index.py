@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import exprel
 
 from rda_core.protocols import Array
 from rda_core.regression.uncertain import Uncertain, gaussian_mean
@@ -34,11 +33,13 @@ class IndexModel:
 
     def expected(self, inputs: Uncertain, is_relative: bool = False) -> Array:
         """`predict`, on average over the open cells, which leave the score about Gaussian."""
-        mean, square = inputs.powers(lambda v: index_inputs(v.T, self.used).T, self.used, 2)
-        variances = np.maximum(square - mean**2, 0) if inputs.open else None
-        return index_outcomes(
-            self.parameters, mean.T - self.center, self.reach, self.arms, variances
-        )
+        # The folds' models mostly read the same features.
+        if (key := (IndexModel, self.used.tobytes())) not in inputs.shared:
+            mean, square = inputs.powers(lambda v: index_inputs(v.T, self.used).T, self.used, 2)
+            variances = np.maximum(square - mean**2, 0) if inputs.open else None
+            inputs.shared[key] = mean.T.astype(float), variances
+        means, variances = inputs.shared[key]
+        return index_outcomes(self.parameters, means, self.reach, self.arms, self.center, variances)
 
     def variance(self, features: Array, treated: int, control: int) -> Array:
         inputs = index_inputs(features, self.used) - self.center
@@ -74,25 +75,38 @@ def _split(parameters: Array, width: int, arms: int) -> tuple[Array, float, Arra
 def _bend(score: Array, rate: float) -> Array:
     """(exp(rate·score) - 1 - rate·score) / rate²: a parabola at rate 0, else growth or decay."""
     rate = rate if abs(rate) > 1e-4 else 1e-4
-    return np.asarray(score * (exprel(np.minimum(rate * score, 30)) - 1) / rate)
+    return np.asarray((np.expm1(np.minimum(rate * score, 30)) - rate * score) / rate**2)
 
 
 def _shapes(score: Array, rate: float) -> Array:
-    bumps = np.exp(-0.5 * (score[:, None] - CENTERS) ** 2)
-    return np.column_stack([np.ones(len(score)), score, _bend(score, rate), bumps])
+    """(rows, shapes)."""
+    shapes = np.ones((CURVE, len(score)))
+    shapes[1], shapes[2] = score, _bend(score, rate)
+    bumps = np.square(
+        np.subtract(score, CENTERS[:, None], out=shapes[_PLAIN:]), out=shapes[_PLAIN:]
+    )
+    np.exp(np.multiply(bumps, -0.5, out=bumps), out=bumps)
+    return shapes.T
 
 
 def index_outcomes(
-    parameters: Array, inputs: Array, reach: Array, arms: int, variances: Array | None = None
+    parameters: Array,
+    inputs: Array,
+    reach: Array,
+    arms: int,
+    center: Array | None = None,
+    variances: Array | None = None,
 ) -> Array:
     """With `variances` (inputs, rows), the mean over independent errors in the inputs."""
     direction, rate, curves, lines = _split(parameters, inputs.shape[1], arms)
+    weights = np.vstack([direction, lines[0] + lines[1:]])
+    score, *straight = weights @ inputs.T - (0 if center is None else (weights @ center)[:, None])
     bent = gaussian_mean(
-        lambda score: _shapes(np.clip(score, *reach), rate) @ curves.T,
-        inputs @ direction,
-        None if variances is None else direction**2 @ variances,
+        lambda each: _shapes(np.clip(each, *reach), rate) @ curves.T,
+        score,
+        None if variances is None else (direction**2).astype(np.float32) @ variances,
     )
-    return np.asarray(bent + inputs @ (lines[0] + lines[1:]).T)
+    return np.asarray(bent + np.transpose(straight))
 
 
 def index_slopes(parameters: Array, inputs: Array, arm: Array, reach: Array, arms: int) -> Array:

@@ -45,7 +45,8 @@ class Kind:
 class Stack:
     """`interactions` take the part of the effects' variation that the kinds give up.
 
-    `inflation` multiplies the models' own variances, which take the rows to be independent.
+    `inflation` multiplies the models' own variances, which take the rows to be independent. A
+    product whose coefficients differ by less than `least_difference` has the control's in each arm.
     """
 
     kinds: tuple[Kind, ...]
@@ -53,6 +54,7 @@ class Stack:
     offset_variances: Array
     interactions: TermModel | None = None
     inflation: float = 1.0
+    least_difference: float = 0.0
 
 
 def predict(member: Member, features: Array) -> Array:
