@@ -76,7 +76,7 @@ class GaussianProfile:
     ) -> Iterator[tuple[int, Message]]:
         """As `conditionals`, before they meet each column's own distribution."""
         columns, trusted = set(columns), _trusted(rows, doubts)
-        is_absent = np.isnan(rows).all(0)
+        is_absent = np.asarray(np.isnan(rows).all(0))
         for whole in self.blocks:
             parts: dict[int, list[Message]] = {at: [] for at in whole.columns if at in columns}
             # An absent column says nothing, and would add to every row's matrix.
