@@ -176,9 +176,16 @@ class FittedModel(ABC):
         low, high = intervals.interval(
             self.posterior_, rows, lambda clean: centre(clean)[:, None], sd, alpha
         )
-        effects = np.subtract(*self.responses(rows)[:, [arm, base]].T)
-        # A rare large error can pull the mean outside the central interval.
-        low, high = np.minimum(low, effects), np.maximum(high, effects)
+        # A rare large error can pull the mean outside the central interval. But the model's own
+        # answer keeps its own interval, even one from a bootstrap that misses it.
+        effects, posterior = np.subtract(*self.responses(rows)[:, [arm, base]].T), self.posterior_
+        is_outside = (effects < low) | (effects > high)
+        if len(at := np.flatnonzero(is_outside & posterior.is_certain(posterior.blank(rows)))):
+            own = self.clean_effect(posterior.filled(posterior.blank(rows[at])), arm, base)
+            is_outside[at] = ~np.isclose(effects[at], own)
+        low, high = np.where(
+            is_outside, [np.fmin(low, effects), np.fmax(high, effects)], [low, high]
+        )
         return (np.maximum(low, -1), np.minimum(high, 1)) if self.is_binary_ else (low, high)
 
     def potential_outcomes(self, X: Any) -> pd.DataFrame:

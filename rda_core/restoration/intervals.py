@@ -8,7 +8,7 @@ from rda_core.protocols import Array
 from rda_core.restoration.averaging import Answer, over_draws
 from rda_core.restoration.posterior import DRAWS, Posterior
 
-_FEW = 16
+_FEW, _SPREAD_DRAWS = 16, 3
 _MOST_STEPS = 40
 # As a share of the chance in a tail.
 _TOLERANCE = 0.01
@@ -20,10 +20,10 @@ def interval(
     """The low and high ends (2, rows) of the mixture of each draw's Gaussian."""
     ends = np.empty((2, len(rows)))
     for at, drawn, answers in over_draws(posterior, rows, effect, _counts(posterior, rows, alpha)):
-        # The model's own error varies little between a row's draws, so the middle one will do.
-        means = answers[:, :, 0].T
-        middle = np.argsort(means, axis=0, kind="stable")[len(means) // 2]
-        sd = effect_sd(drawn[np.arange(len(at)), middle])
+        # The model's own error varies little between a row's draws, so a few of them will do.
+        means, few = answers[:, :, 0].T, drawn[:, :_SPREAD_DRAWS].T
+        errors = effect_sd(few.reshape(len(few), -1).T).reshape(-1, len(at))
+        sd = np.sqrt((errors**2).mean(0))
         ends[:, at] = lower_end(means, sd, alpha / 2), -lower_end(-means, sd, alpha / 2)
     return ends
 
