@@ -36,6 +36,9 @@ class Integrate(Method):
     @classmethod
     def learn(cls, situation: Situation) -> Method:
         model, posterior = situation.model.for_effects, situation.posterior
+        if model.carried or model.dose_response == "curved":
+            # What matters at one dose, or beside one text, says nothing of the others.
+            return Integrate()
         runtime = posterior.blank(situation.sample(_RATE_ROWS))
         gaps, probes = np.isnan(runtime), 2 * probe_count(posterior.profile) * runtime.shape[1]
         draws = DRAWS * gaps.any(1).mean() * situation.count
