@@ -8,7 +8,8 @@ from rda_core.restoration.averaging import draw_chunks
 from rda_core.restoration.posterior import Posterior
 from rda_core.table.schema import Reading, Schema
 
-_DRAWS = 128
+# A gap needs only its mean or its commonest level, and a doubted cell its chance too.
+_GAP_DRAWS, _DRAWS = 32, 128
 
 
 def judge_cells(posterior: Posterior, reading: Reading) -> tuple[Array, Array]:
@@ -18,7 +19,8 @@ def judge_cells(posterior: Posterior, reading: Reading) -> tuple[Array, Array]:
     """
     sent, undone = reading.rows, posterior.repairs.undo(reading)
     best, false = np.empty((2, *sent.shape))
-    for at, drawn in draw_chunks(posterior, undone, _DRAWS):
+    counts = np.where(posterior.is_trusted(posterior.blank(undone)), _GAP_DRAWS, _DRAWS)
+    for at, drawn in draw_chunks(posterior, undone, counts):
         false[at] = (drawn != sent[at, None]).mean(1)
         best[at] = np.where(false[at] > 0.5, drawn[:, 0], sent[at])
         for column in np.flatnonzero((false[at] > 0.5).any(0) & (drawn.shape[1] > 1)).tolist():
