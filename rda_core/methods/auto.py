@@ -20,7 +20,7 @@ class Auto(Integrate):
 
     @classmethod
     def learn(cls, situation: Situation) -> Method:
-        model, posterior = situation.model, situation.posterior
+        model, posterior = situation.model.for_effects, situation.posterior
         averaging = Integrate.learn(situation)
         if _work(situation, averaging.effects_posterior(posterior)) < _STUDENT_WORK:
             return averaging
@@ -31,23 +31,15 @@ class Auto(Integrate):
         clean = posterior.draw_each(runtime[-_CHECKED_ROWS:], rng)
         rows, truth = (
             corrupt(model, posterior, clean, runtime, rng),
-            effects_of(model.for_effects.clean_responses(clean)),
+            effects_of(model.clean_responses(clean)),
         )
+
+        def error(method: Method) -> float:
+            answers = method.responses(model, method.effects_posterior(posterior), rows)
+            return float(np.mean((effects_of(answers) - truth) ** 2))
+
         replay = Replay.learn(situation)
-        quick, careful = (
-            np.mean(
-                (
-                    effects_of(
-                        method.responses(
-                            model.for_effects, method.effects_posterior(posterior), rows
-                        )
-                    )
-                    - truth
-                )
-                ** 2
-            )
-            for method in (replay, averaging)
-        )
+        quick, careful = error(replay), error(averaging)
         allowed = max(_ERROR_SHARE * careful, _SPREAD_SHARE * truth.var(0).mean())
         return replay if quick - careful <= allowed + 1e-10 * np.mean(truth**2) else averaging
 

@@ -70,7 +70,7 @@ def kinds(data):
     cells = paired(
         rda.benchmark(["tarnet"], ["mice", "auto"], studies, KINDS, [0.2], replications=3)
     )
-    errors = cells.pivot_table("error", "corruption", ["method", "dataset"])
+    errors = cells.pivot_table("clean_distance", "corruption", ["method", "dataset"])
     show((errors["auto"] / errors["mice"].where(errors["mice"] > 1e-4)).reindex(KINDS))
 
 

@@ -120,7 +120,7 @@ def default():
     print(f"distance from the clean answers, over restore's: {quick / careful:.3f}")
 
 
-def models(count=20_000, checked=1_000):
+def models(count=20_000, checked=5_000):
     """Each model against MICE and a forest, but TARNet against MICE and itself."""
     records = []
     for columns in (25, 200):
