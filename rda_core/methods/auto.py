@@ -8,11 +8,11 @@ from rda_core.restoration.averaging import effects_of
 from rda_core.restoration.posterior import DRAWS, Posterior
 
 # In answers to one clean row: the work of teaching a student, and of weighing one doubted cell.
-_STUDENT_WORK, _DOUBT_WORK = 1_000_000, 1.5
+_STUDENT_WORK, _DOUBT_WORK = 2_000_000, 1.5
 _CHECKED_ROWS = 3_000
 # The student may add this share to the squared error that the corruption leaves, or else this
 # share of the effects' variance.
-_ERROR_SHARE, _SPREAD_SHARE = 0.06, 0.002
+_ERROR_SHARE, _SPREAD_SHARE = 0.05, 0.002
 
 
 class Auto(Integrate):

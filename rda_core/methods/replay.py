@@ -34,7 +34,7 @@ class Replay(Method):
     def learn(cls, situation: Situation) -> "Replay":
         model, posterior = situation.model, situation.posterior
         rng, runtime = np.random.default_rng(situation.seed), posterior.blank(situation.rows)
-        count = min(_MOST_ROWS, _MOST_CELLS // runtime.shape[1], 40_000 + situation.count // 4)
+        count = min(_MOST_ROWS, _MOST_CELLS // runtime.shape[1], 90_000 + situation.count // 4)
         # Restored runtime rows join in, so that a population that has truly moved is covered too.
         # Restoring a row is the slow part, so each gives several draws.
         lent = runtime[: max(min(count // 5, _RESTORED_CELLS // runtime.shape[1]), 1)]
