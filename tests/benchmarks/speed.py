@@ -120,10 +120,10 @@ def default():
     print(f"distance from the clean answers, over restore's: {quick / careful:.3f}")
 
 
-def models(count=20_000, checked=5_000):
+def models(checked=5_000):
     """Each model against MICE and a forest, but TARNet against MICE and itself."""
     records = []
-    for columns in (25, 200):
+    for columns, count in ((25, 20_000), (25, 200_000), (200, 20_000)):
         X, y, treatment, clean = split(columns, count)
         imputing, mice = fastest(lambda X=X: IterativeImputer().fit(X))
         forest = causal_forest(X, y, treatment)
@@ -141,7 +141,7 @@ def models(count=20_000, checked=5_000):
                 peer = filling + (own if name == "tarnet" else asking)
                 records.append(
                     {
-                        "columns": columns,
+                        "shape": f"{count:,} x {columns}",
                         "rows with": kind,
                         "model": name,
                         "method": adapted.method.name,

@@ -37,7 +37,7 @@ class Auto(Backbone):
     Parameters
     ----------
     folds : int
-        The folds on which the kinds are compared; at most 3 past 20,000 rows.
+        The folds on which the kinds are compared.
     estimand : {"mean", "median"}
         With "median" an effect is a difference of medians, which a skewed outcome gives far more
         precisely.

@@ -43,14 +43,15 @@ class IndexModel:
 
     def variance(self, features: Array, treated: int, control: int) -> Array:
         inputs = index_inputs(features, self.used) - self.center
-        shared, own = parameter_places(len(self.used), self.arms)
-        errors = np.zeros((len(inputs), len(self.parameters)))
-        for sign, arm in ((1, treated), (-1, control)):
-            slopes = index_slopes(
-                self.parameters, inputs, np.full(len(inputs), arm), self.reach, self.arms
-            )
-            errors += sign * slopes @ self.deviations.T[np.r_[shared, own[arm]]]
-        return np.asarray((errors**2).sum(1))
+        width, (shared, own) = len(self.used), parameter_places(len(self.used), self.arms)
+        direction, rate, curves, _ = _split(self.parameters, width, self.arms)
+        score = np.clip(inputs @ direction, *self.reach)
+        shapes, slope, turn = _curve_slopes(score, rate, curves[treated] - curves[control])
+        # The lines that all arms share cancel.
+        slopes = np.vstack([inputs.T * slope, turn, shapes.T, inputs.T])
+        roots = self.deviations.T
+        root = np.vstack([roots[shared[: width + 1]], roots[own[treated]] - roots[own[control]]])
+        return np.asarray(np.einsum("pr,pr->r", root @ root.T @ slopes, slopes))
 
 
 def index_inputs(features: Array, used: Array) -> Array:
@@ -112,8 +113,12 @@ def index_outcomes(
 def index_slopes(parameters: Array, inputs: Array, arm: Array, reach: Array, arms: int) -> Array:
     """How each row's outcome moves with the shared parameters, and then with its own arm's."""
     direction, rate, curves, _ = _split(parameters, inputs.shape[1], arms)
-    score, own, nudge = np.clip(inputs @ direction, *reach), curves[arm], 1e-3
-    shapes = _shapes(score, rate)
-    slope = ((_shapes(score + nudge, rate) - shapes) * own).sum(1) / nudge
-    turn = (_bend(score, rate + nudge) - shapes[:, 2]) * own[:, 2] / nudge
+    shapes, slope, turn = _curve_slopes(np.clip(inputs @ direction, *reach), rate, curves[arm])
     return np.column_stack([inputs * slope[:, None], turn, inputs, shapes, inputs])
+
+
+def _curve_slopes(score: Array, rate: float, curve: Array) -> tuple[Array, Array, Array]:
+    """Of one curve, or one for each row: how it moves with its weights, the score and the rate."""
+    shapes, nudge = _shapes(score, rate), 1e-3
+    slope = np.einsum("...s,...s->...", _shapes(score + nudge, rate) - shapes, curve) / nudge
+    return shapes, slope, (_bend(score, rate + nudge) - shapes[:, 2]) * curve[..., 2] / nudge

@@ -24,7 +24,6 @@ from rda_plugins.auto.terms import TermModel
 
 # A smaller share is dropped, which saves its time at each prediction.
 _LEAST_SHARE = 0.07
-_MANY_ROWS = 20_000
 # The prior standard deviation of a kind's share of the effects, about its share of the outcomes.
 _SHARE_SPREAD = 0.2
 # The part of the kinds' variation in effects that is real: often none, often all, or in between.
@@ -41,7 +40,6 @@ _UNDERSTATEMENT = 1.15
 def learn_stack(versions: list[Sample], folds: int, rng: np.random.Generator) -> Stack:
     """`versions` are the same rows with their gaps filled differently."""
     sample = versions[0]
-    folds = min(folds, 3) if len(sample) > _MANY_ROWS else folds
     fitted = fit_kinds(versions, deal(sample.arm, sample.cluster, folds, rng), rng)
     held_out, prognosis = fitted.held_out, fitted.prognosis
     is_process = np.arange(len(held_out)) == 0
