@@ -115,8 +115,9 @@ def test_any_two_doses_for_all_rows_or_for_each(featurizer):
     np.testing.assert_allclose(from_ten.effect(X, treated=12), model.effect(X, T0=10, T1=12))
 
     runtime = with_gaps(X)
-    at_once = rda.adapt(lambda rows: model.effect(rows, T0=12, T1=9), runtime, source_X=X)
-    ours = rda.adapt(model, runtime, source_X=X)
+    options = {"source_X": X, "method": "restore"}
+    at_once = rda.adapt(lambda rows: model.effect(rows, T0=12, T1=9), runtime, **options)
+    ours = rda.adapt(model, runtime, **options)
     np.testing.assert_allclose(ours.effect(runtime, T0=12, T1=9), at_once.effect(runtime))
     asked = ours.worth_asking(runtime[:9], treated=9, control=12)
     np.testing.assert_allclose(asked, at_once.worth_asking(runtime[:9]), atol=1e-9)

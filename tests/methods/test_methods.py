@@ -104,6 +104,18 @@ def test_a_faint_column_is_drawn_if_it_is_all_that_is_missing(gappy, expected):
     assert negligible(lambda X: X[:, 0] + 0.04 * X[:, 1], source, runtime) == expected
 
 
+def test_a_column_that_matters_only_at_other_doses_is_drawn():
+    def between(control, treated):
+        def effects(X):
+            return (treated - control) * X[:, 0] + (treated > 5) * X[:, 1]
+
+        return rda.Foreign(effects, arms=(control, treated), between=between)
+
+    source = np.random.default_rng(0).normal(size=(1000, 3))
+    runtime = np.where(np.random.default_rng(1).random((400, 3)) < 0.2, np.nan, source[:400])
+    assert not negligible(between(0, 1), source, runtime)
+
+
 def test_a_few_rows_are_not_worth_probing_a_foreign_model_for():
     source = np.random.default_rng(0).normal(size=(1000, 3))
     assert not negligible(lambda X: X[:, 0], source, np.array([[np.nan, np.nan, 0]]))
